@@ -1,0 +1,51 @@
+//! Errors, sorted by the exit status that they lead to.
+
+use serde::{Deserialize, Serialize};
+
+/// The exit status of a run that missed a limit, found a regression or named a suspect.
+pub const EXIT_VERDICT: u8 = 3;
+
+/// Why rankbench stopped. The text names the cause and, where there is one, the fix.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Error {
+    /// The run failed: bad data, a hang or a transport error.
+    #[error("{0}")]
+    Failed(Box<str>),
+    /// The request cannot be run as given.
+    #[error("{0}")]
+    Refused(Box<str>),
+}
+
+/// A result with rankbench's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The process's exit status for this error.
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Failed(_) => 1,
+            Self::Refused(_) => 2,
+        }
+    }
+
+    /// The same error, saying where it happened.
+    #[must_use]
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Failed(text) => Self::Failed(format!("{place}: {text}").into()),
+            Self::Refused(text) => Self::Refused(format!("{place}: {text}").into()),
+        }
+    }
+}
+
+/// An [`Error::Failed`] with a formatted text.
+#[macro_export]
+macro_rules! failed {
+    ($($text:tt)*) => { $crate::Error::Failed(format!($($text)*).into()) };
+}
+
+/// An [`Error::Refused`] with a formatted text.
+#[macro_export]
+macro_rules! refused {
+    ($($text:tt)*) => { $crate::Error::Refused(format!($($text)*).into()) };
+}

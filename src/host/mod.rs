@@ -1,0 +1,1 @@
+//! What a rank can find out about the machine that it runs on.

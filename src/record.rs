@@ -1,0 +1,281 @@
+//! The result document: all that output code sees. Units are seconds and bytes.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The version of the document's layout that this build writes.
+pub const FORMAT: u32 = 1;
+
+/// Named settings, in the command line's names with `_` for `-`.
+pub type Params = BTreeMap<String, Value>;
+
+/// Everything that one launch measured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    /// False until the run has ended well.
+    pub complete: bool,
+    /// What ended an incomplete run, where rank 0 knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub run: Run,
+    pub ranks: Vec<Rank>,
+    pub results: Vec<Outcome>,
+    #[serde(default)]
+    pub suspects: Vec<Suspect>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+}
+
+/// How the run was started.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub command: Vec<String>,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub version: String,
+    pub mpi: String,
+    pub thread_level: String,
+    pub seed: u64,
+    /// The suite's name or plan file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
+    /// The steps of the run; a run of one pattern has one.
+    pub steps: Vec<Step>,
+}
+
+/// One pattern with its options.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    /// The step as a command line, from the pattern's name on.
+    pub arguments: Vec<String>,
+    /// What the figures time, in words.
+    pub timed: String,
+    /// Lines for the header: who talks to whom, and what the transports chose.
+    pub notes: Vec<String>,
+    pub complete: bool,
+}
+
+/// Where a rank ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rank {
+    pub rank: usize,
+    pub host: String,
+    pub cpus: Vec<usize>,
+}
+
+/// What an outcome's `time` means.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Measure {
+    /// The time of one message or operation, one at a time.
+    #[default]
+    Latency,
+    /// The longest time that any rank took, divided by all that was delivered.
+    Rate,
+}
+
+/// The figures of one point. Pattern, transport, size and `params` identify it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub pattern: String,
+    pub transport: String,
+    pub size: u64,
+    pub measure: Measure,
+    #[serde(default)]
+    pub params: Params,
+    /// Choices that were made automatically.
+    #[serde(default)]
+    pub resolved: Params,
+    /// The index into `run.steps`.
+    #[serde(default)]
+    pub step: usize,
+    /// Why the point could not run; it then has no figures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub messages_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<Tail>,
+    #[serde(default)]
+    pub samples: u64,
+    /// Payload messages or operations in the timed samples, over all ranks.
+    #[serde(default)]
+    pub messages: u64,
+    #[serde(default)]
+    pub verified: bool,
+    /// Words from [`flag`].
+    #[serde(default)]
+    pub flags: Vec<String>,
+    /// The median time in each round: the samples as far as a comparison needs them.
+    #[serde(default)]
+    pub round_medians: Vec<f64>,
+    /// The rank with the longest median time, where several keep time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slowest_rank: Option<usize>,
+    /// Figures particular to the pattern, named in [`figure`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counters: Vec<Counter>,
+    #[serde(default)]
+    pub per_rank: Vec<RankOutcome>,
+    /// Figures for single links, from `all-pairs`; from `bisection`, those of the worst pairing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkOutcome>,
+}
+
+/// The words in [`Outcome::flags`].
+pub mod flag {
+    /// The rounds disagree: the machine changed speed during the run.
+    pub const UNSTABLE: &str = "unstable";
+    /// The interval is missing, or wider than was asked for.
+    pub const IMPRECISE: &str = "imprecise";
+    /// A machine had fewer CPUs than busy threads.
+    pub const OVERSUBSCRIBED: &str = "oversubscribed";
+    /// Some of the ranks that talk share a host.
+    pub const SAME_HOST: &str = "same-host";
+}
+
+/// The names in [`Outcome::figures`].
+pub mod figure {
+    /// Jain's index of the ranks' shares: 1 is even, 1/n is one rank alone.
+    pub const FAIRNESS: &str = "fairness";
+    /// A collective's time per call as the mean over ranks.
+    pub const RANK_MEAN_SECONDS: &str = "rank_mean_seconds";
+    pub const BUS_BYTES_PER_SECOND: &str = "bus_bytes_per_second";
+    /// Compare-and-swap operations that swapped, in the timed samples.
+    pub const SUCCESSES: &str = "successes";
+    pub const SUCCESSES_PER_SECOND: &str = "successes_per_second";
+    pub const RECORDS_PER_SECOND: &str = "records_per_second";
+    /// The sender's time per message, by what it was doing.
+    pub const BUILD_SECONDS: &str = "build_seconds";
+    pub const COPY_SECONDS: &str = "copy_seconds";
+    pub const POST_SECONDS: &str = "post_seconds";
+    pub const WAIT_SECONDS: &str = "wait_seconds";
+}
+
+/// Seconds per message or operation, over the samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Time {
+    pub mean: f64,
+    pub median: f64,
+    pub min: f64,
+    pub max: f64,
+    /// A 95% interval for the median within this launch; none under six samples.
+    pub ci95: Option<[f64; 2]>,
+}
+
+/// Quantiles of individually timed operations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tail {
+    pub operations: u64,
+    pub p50: f64,
+    pub p99: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub p999: Option<f64>,
+    pub max: f64,
+}
+
+/// One rank's part in a point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RankOutcome {
+    pub rank: usize,
+    pub role: String,
+    /// Empty where a rank talks to all others, as in a collective.
+    #[serde(default)]
+    pub peers: Vec<usize>,
+    /// What the rank sent or issued; for a rank that only receives, what it received.
+    #[serde(default)]
+    pub messages: u64,
+    /// Seconds per message of this rank. None for a rank that idles or only lends its memory.
+    #[serde(default)]
+    pub time: Option<Time>,
+    /// This rank's rate as a fraction of the sum over the ranks that compete with it.
+    #[serde(default)]
+    pub share: Option<f64>,
+}
+
+/// The figure of one link: half a round trip, or the time per message from `from` to `to`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LinkOutcome {
+    pub from: usize,
+    pub to: usize,
+    pub time: f64,
+    pub bytes_per_second: f64,
+}
+
+/// An event count over the timed samples, summed over the ranks that read it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    #[serde(default)]
+    pub unit: Option<String>,
+    #[serde(default)]
+    pub total: Option<f64>,
+    #[serde(default)]
+    pub per_message: Option<f64>,
+    #[serde(default)]
+    pub per_second: Option<f64>,
+    /// Why there is no count.
+    #[serde(default)]
+    pub unavailable: Option<String>,
+}
+
+/// A host or link that stayed slow when it was measured again on its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    pub hosts: Vec<String>,
+    pub reason: String,
+}
+
+/// One limit applied to one point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The index into `results`.
+    pub result: usize,
+    /// The limit in words, such as `latency < 2 us`.
+    pub limit: String,
+    pub passed: bool,
+    /// The worst figure among the headline and the pairs, with its unit.
+    pub worst: String,
+    /// The hosts of the pairs that missed the limit or, if none did, of the worst pair.
+    pub hosts: Vec<String>,
+}
+
+impl Record {
+    /// The name of the host on which `rank` ran.
+    pub fn host(&self, rank: usize) -> &str {
+        self.ranks.get(rank).map_or("?", |rank| &rank.host)
+    }
+}
+
+impl Outcome {
+    /// `params` as `name=value` words.
+    pub fn param_words(&self) -> Vec<String> {
+        let word = |(name, value)| format!("{name}={}", plain(value));
+        self.params.iter().map(word).collect()
+    }
+
+    /// The point in one line, for messages.
+    pub fn label(&self) -> String {
+        let size = crate::units::bytes(self.size);
+        let params = self.param_words().join(" ");
+        format!("{} on {}, {size} ({params})", self.pattern, self.transport)
+    }
+}
+
+/// A setting's value without JSON's quotes.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

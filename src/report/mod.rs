@@ -1,0 +1,1 @@
+//! Pure functions of records: tables, files, comparisons and verdicts.
