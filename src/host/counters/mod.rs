@@ -85,12 +85,15 @@ pub fn merge(into: &mut Vec<Reading>, from: Vec<Reading>) {
     }
 }
 
-/// The open descriptors behind one reading, each with its scale.
+/// Open descriptors, each with its scale.
+type Parts = Vec<(Descriptor, f64)>;
+
+/// All that is behind one reading.
 #[derive(Debug)]
 struct Tally {
     name: String,
     unit: Option<String>,
-    parts: Result<Vec<(Descriptor, f64)>, String>,
+    parts: Result<Parts, String>,
 }
 
 impl Tally {
@@ -124,10 +127,7 @@ impl Tally {
 }
 
 /// Opens the parts, without the kernel's share if that is all that is allowed, and labels them.
-fn open_parts(
-    parts: &[Part],
-    mode: Mode,
-) -> Result<(Vec<(Descriptor, f64)>, &'static str), String> {
+fn open_parts(parts: &[Part], mode: Mode) -> Result<(Parts, &'static str), String> {
     let any = |test: fn(&perf::Encoding) -> bool| parts.iter().any(|part| test(&part.encoding));
     let (clock, kernel_only) = (any(generic::is_clock), any(generic::happens_only_in_kernel));
     let host_wide = any(|encoding| encoding.cpu.is_some());

@@ -175,11 +175,11 @@ impl Findings {
         let name = &device.name;
         if let Some(obstacle) = &device.obstacle {
             let (problem, fix) = match obstacle {
-                Obstacle::NoDeviceFile => (
+                Obstacle::MissingFile => (
                     "has no file in /dev/infiniband",
                     "modprobe ib_uverbs (for a container: --device /dev/infiniband)",
                 ),
-                Obstacle::NoPermission => {
+                Obstacle::Forbidden => {
                     ("may not be opened by this user", "chmod a+rw /dev/infiniband/uverbs*")
                 }
                 Obstacle::NoProvider => {

@@ -21,8 +21,8 @@ pub struct Device {
 /// Why this process cannot use a device.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Obstacle {
-    NoDeviceFile,
-    NoPermission,
+    MissingFile,
+    Forbidden,
     NoProvider,
 }
 
@@ -86,12 +86,12 @@ fn obstacle(root: &Path, device: &str) -> Option<Obstacle> {
     let serves =
         |file: &String| sysfs::text(class.join(file).join("ibdev")).as_deref() == Some(device);
     let Some(file) = sysfs::entries(&class).into_iter().find(serves) else {
-        return Some(Obstacle::NoDeviceFile);
+        return Some(Obstacle::MissingFile);
     };
     let path = root.join("dev/infiniband").join(file);
     match std::fs::File::options().read(true).write(true).open(path).err()?.kind() {
-        std::io::ErrorKind::PermissionDenied => Some(Obstacle::NoPermission),
-        _ => Some(Obstacle::NoDeviceFile),
+        std::io::ErrorKind::PermissionDenied => Some(Obstacle::Forbidden),
+        _ => Some(Obstacle::MissingFile),
     }
 }
 
