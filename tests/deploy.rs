@@ -31,7 +31,9 @@ if [[ -n $UNLINKED ]]; then
 fi
 status=0
 "$DEPLOY" hostfile "$PWD/disk/bench" || status=$?
-for node in node1 node2; do echo "$node has [$(ssh tester@$node ls "$PWD/disk/bench" 2>/dev/null)]"; done
+for node in node1 node2; do
+    echo "$node has [$(ssh tester@$node ls "$PWD/disk/bench" 2>/dev/null)]"
+done
 test ! -e disk/bench -a ! -e injected
 exit $status
 "#;
@@ -56,7 +58,7 @@ fn deploy(hostfile: &str, unlinked: bool, statuses: &[i32], phrases: &[&str]) {
     let status = output.status.code().unwrap();
     if status == 125 && std::env::var("CI").as_deref() != Ok("true") {
         // Past the test runner's capture.
-        return writeln!(std::io::stderr(), "SKIPPED a test of deploy: {said}").unwrap();
+        return std::io::stderr().write_all(format!("SKIPPED: {said}").as_bytes()).unwrap();
     }
     assert!(statuses.contains(&status), "status {status}\n{said}");
     for phrase in phrases {
