@@ -1,0 +1,150 @@
+//! The parts of the page that are text: verdicts, figures and the set-up.
+
+use maud::{Markup, html};
+
+use super::card::Point;
+use crate::record::{Check, Record, flag};
+use crate::report::points::{self, Quantity, distinct, grouped};
+use crate::report::{limits, setup};
+use crate::units::{self, counted, some_of};
+
+/// A banner for each run, then what failed, then what to bear in mind.
+pub fn verdicts(records: &[(String, Record)]) -> Markup {
+    html! {
+        @for (label, record) in records {
+            @let (passed, failed): (Vec<_>, Vec<_>) = record.checks.iter().partition(|c| c.passed);
+            @let (class, word) = match () {
+                () if !failed.is_empty() || !record.suspects.is_empty() => ("fail", "✗ Fail"),
+                () if !record.complete => ("fail", "✗ Incomplete"),
+                () if passed.is_empty() => ("plain", "No limits set"),
+                () => ("pass", "✓ Pass"),
+            };
+            article.verdict.(class) {
+                h3 { span.badge { (word) } (label) small { (tally(record)) } }
+                @if let Some(why) = points::incompleteness(record) { p.alarm { "Warning: " (why) } }
+                @for suspect in &record.suspects {
+                    p.alarm { "Suspect " b { (suspect.hosts.join(", ")) } ": " (suspect.reason) }
+                }
+                @if !failed.is_empty() { (checks(record, &failed)) }
+                @if !passed.is_empty() {
+                    details open[failed.is_empty() && passed.len() <= 8] {
+                        summary { (counted(passed.len(), "check")) " passed" }
+                        (checks(record, &passed))
+                    }
+                }
+                ul { @for caveat in caveats(record) { li { (caveat) } } }
+            }
+        }
+    }
+}
+
+fn tally(record: &Record) -> String {
+    let hosts = distinct(record.ranks.iter().map(|rank| &rank.host)).len();
+    let mut parts = Vec::from_iter((!record.checks.is_empty()).then(|| limits::summary(record)));
+    parts.push(counted(record.results.len(), "point"));
+    parts.push(format!("{} on {}", counted(record.ranks.len(), "rank"), counted(hosts, "host")));
+    parts.join(" · ")
+}
+
+fn caveats(record: &Record) -> Vec<String> {
+    let measured = record.results.iter().filter(|outcome| outcome.skipped.is_none());
+    let words = measured.flat_map(|outcome| {
+        outcome.flags.iter().map(String::as_str).chain((!outcome.verified).then_some("unverified"))
+    });
+    let flagged = grouped(words, |&word| word).into_iter().map(|(word, points)| {
+        let meaning = match word {
+            flag::UNSTABLE => ": the machine changed speed during the run",
+            flag::IMPRECISE => ": the interval is missing, or wider than was asked for",
+            flag::OVERSUBSCRIBED => ": there were fewer CPUs than busy threads",
+            flag::SAME_HOST => ": ranks that talk share a host, and may not use the network",
+            _ => "",
+        };
+        format!("{} {word}{meaning}", counted(points.len(), "point"))
+    });
+    let skipped = (record.results.iter())
+        .filter_map(|it| Some((&it.pattern, &it.transport, it.skipped.as_ref()?)));
+    let skipped =
+        grouped(skipped, |&key| key).into_iter().map(|((pattern, transport, why), all)| {
+            format!("{} of {pattern} on {transport} skipped: {why}", counted(all.len(), "point"))
+        });
+    flagged.chain(skipped).collect()
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Markup {
+    html! {
+        .scroll { table {
+            thead { tr { @for name in header { th { (name) } } } }
+            tbody { @for row in rows { tr { @for cell in row { td { (cell) } } } } }
+        } }
+    }
+}
+
+fn checks(record: &Record, checks: &[&Check]) -> Markup {
+    let rows = checks.iter().map(|check| {
+        let point = limits::point_of(record, check);
+        [check.limit.clone(), check.worst.clone(), point, some_of(&check.hosts)]
+    });
+    table(["Limit", "Worst", "Point", "Hosts"], rows)
+}
+
+/// Every headline, in a folded table for each pattern.
+pub fn figures(points: &[Point]) -> Markup {
+    let row = |point: &&Point| {
+        let outcome = point.outcome;
+        let quantity = Quantity::of(outcome);
+        let interval = point.interval(quantity).map(|ends| ends.map(units::number).join(" to "));
+        [
+            [point.label.to_owned(), outcome.transport.clone()].join(" · "),
+            outcome.param_words().join(" "),
+            units::bytes(outcome.size),
+            quantity.show(outcome, point.seconds),
+            interval.unwrap_or_default(),
+            outcome.flags.join(", "),
+        ]
+    };
+    let header = ["Run", "Parameters", "Size", "Median", "95% within the launch", "Flags"];
+    html! {
+        @for (pattern, points) in grouped(points, |point| &point.outcome.pattern) {
+            details {
+                summary { (pattern) ", " (counted(points.len(), "point")) }
+                (table(header, points.iter().map(row)))
+            }
+        }
+    }
+}
+
+/// A column for each run, with the facts in which they differ marked.
+pub fn setup(records: &[(String, Record)]) -> Markup {
+    html! {
+        .scroll { table {
+            thead { tr { th {} @for (label, _) in records { th { (label) } } } }
+            tbody {
+                @for fact in &setup::FACTS {
+                    @let values = Vec::from_iter(records.iter().map(|run| (fact.read)(&run.1)));
+                    @let differs = distinct(&values).len() > 1;
+                    tr.differs[differs] {
+                        th { (fact.name) @if differs { " (differs)" } }
+                        @for value in &values { td { (some_of(value)) } }
+                    }
+                }
+                tr { th { "started" } @for (_, record) in records { td { (record.run.started) } } }
+                tr {
+                    th { "command" }
+                    @for (_, record) in records { td { code { (record.run.command.join(" ")) } } }
+                }
+                tr { th { "steps" } @for (_, record) in records { td { (steps(record)) } } }
+            }
+        } }
+    }
+}
+
+fn steps(record: &Record) -> Markup {
+    html! {
+        @for step in &record.run.steps {
+            p {
+                code { (step.arguments.join(" ")) }
+                @for line in [&step.timed].into_iter().chain(&step.notes) { br; (line) }
+            }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! What several reports read from points: their curves, their pairs and their units.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use crate::record::{Measure, Outcome, Record};
+
+/// A unit in which figures are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    Latency,
+    Bandwidth,
+    MessageRate,
+}
+
+impl Quantity {
+    /// The quantity in which people quote `outcome`.
+    pub fn of(outcome: &Outcome) -> Self {
+        match outcome.measure {
+            Measure::Latency => Self::Latency,
+            Measure::Rate if bytes_per_message(outcome) > 0.0 => Self::Bandwidth,
+            Measure::Rate => Self::MessageRate,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Latency => "latency",
+            Self::Bandwidth => "bandwidth",
+            Self::MessageRate => "message rate",
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Latency => "µs",
+            Self::Bandwidth => "MB/s",
+            Self::MessageRate => "M msg/s",
+        }
+    }
+
+    /// A time per message of `outcome`, in this quantity's unit.
+    pub fn value(self, outcome: &Outcome, seconds: f64) -> f64 {
+        match self {
+            Self::Latency => seconds * 1e6,
+            Self::Bandwidth => bytes_per_message(outcome) / seconds / 1e6,
+            Self::MessageRate => 1e-6 / seconds,
+        }
+    }
+
+    /// [`Self::value`] with its unit.
+    pub fn show(self, outcome: &Outcome, seconds: f64) -> String {
+        format!("{} {}", crate::units::number(self.value(outcome, seconds)), self.unit())
+    }
+}
+
+/// The payload of one message, which differs from `size` where a message holds several records.
+pub fn bytes_per_message(outcome: &Outcome) -> f64 {
+    match (outcome.bytes_per_second, outcome.messages_per_second) {
+        (Some(bytes), Some(messages)) if messages > 0.0 => bytes / messages,
+        _ => outcome.size as f64,
+    }
+}
+
+/// Whether `seconds` can be a measured time.
+pub fn is_time(seconds: f64) -> bool {
+    seconds.is_normal() && seconds > 0.0
+}
+
+/// The median time of a point that was measured.
+pub fn median(outcome: &Outcome) -> Option<f64> {
+    let time = outcome.time.filter(|_| outcome.skipped.is_none())?;
+    is_time(time.median).then_some(time.median)
+}
+
+/// The time in each round, fastest first; the median alone where the record has no rounds.
+pub fn rounds(outcome: &Outcome) -> Vec<f64> {
+    let Some(median) = median(outcome) else { return Vec::new() };
+    let mut rounds = outcome.round_medians.clone();
+    rounds.retain(|&round| is_time(round));
+    rounds.sort_by(f64::total_cmp);
+    if rounds.is_empty() { vec![median] } else { rounds }
+}
+
+pub fn is_bidirectional(outcome: &Outcome) -> bool {
+    outcome.params.get("bidirectional").is_some_and(|value| value == true)
+}
+
+/// All that identifies a point except its size.
+pub fn curve_label(outcome: &Outcome) -> String {
+    let measure = match outcome.measure {
+        Measure::Latency => "latency",
+        Measure::Rate => "rate",
+    };
+    let params = outcome.param_words().join(" ");
+    let params = if params.is_empty() { params } else { format!(" ({params})") };
+    format!("{} {measure} on {}{params}", outcome.pattern, outcome.transport)
+}
+
+/// All that identifies a point.
+pub fn point_label(outcome: &Outcome) -> String {
+    format!("{}, {}", curve_label(outcome), crate::units::bytes(outcome.size))
+}
+
+/// Why a record's figures may be partial, if they may.
+pub fn incompleteness(record: &Record) -> Option<String> {
+    let cause = record.error.as_deref().unwrap_or("it was interrupted or is still going");
+    (!record.complete).then(|| format!("the run is incomplete: {cause}"))
+}
+
+/// `items` by key, in the order in which the keys first appear.
+pub fn grouped<T, K: Clone + Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    mut key_of: impl FnMut(&T) -> K,
+) -> Vec<(K, Vec<T>)> {
+    let mut groups = indexmap::IndexMap::<K, Vec<T>>::new();
+    for item in items {
+        groups.entry(key_of(&item)).or_default().push(item);
+    }
+    groups.into_iter().collect()
+}
+
+/// `items` without repeats, in order.
+pub fn distinct<T: Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    indexmap::IndexSet::<T>::from_iter(items).into_iter().collect()
+}
+
+/// Two ranks, and the time per message between them.
+#[derive(Clone, Copy, Debug)]
+pub struct Pair {
+    pub ranks: [usize; 2],
+    pub seconds: f64,
+    pub bytes_per_second: f64,
+}
+
+/// The pairs whose figures mean what the headline of a single pair would.
+///
+/// Ranks that share a peer, as in fan-in, each have a latency but only a share of the rate, so
+/// they have no rate here. A bidirectional pair has the sum of its directions.
+pub fn pairs(outcome: &Outcome) -> Vec<Pair> {
+    if !outcome.links.is_empty() {
+        let links = outcome.links.iter().map(|link| Pair {
+            ranks: [link.from, link.to],
+            seconds: link.time,
+            bytes_per_second: link.bytes_per_second,
+        });
+        return links.collect();
+    }
+    let mut times_named = HashMap::<usize, usize>::new();
+    for &peer in outcome.per_rank.iter().flat_map(|rank| &rank.peers) {
+        *times_named.entry(peer).or_default() += 1;
+    }
+    let is_shared = |rank| times_named.get(&rank).is_some_and(|&times| times > 1);
+    let is_rate = outcome.measure == Measure::Rate;
+    let ends = outcome.per_rank.iter().filter_map(|rank| {
+        let &[peer] = rank.peers.as_slice() else { return None };
+        let has_share = is_rate && (is_shared(peer) || is_shared(rank.rank));
+        (!has_share).then_some(([rank.rank, peer], rank.time?.median))
+    });
+    let bytes = bytes_per_message(outcome);
+    let pair = |(ranks, seconds)| Pair { ranks, seconds, bytes_per_second: bytes / seconds };
+    if !(is_rate && is_bidirectional(outcome)) {
+        return ends.map(pair).collect();
+    }
+    let both_ways = grouped(ends, |&([a, b], _)| [a.min(b), a.max(b)]).into_iter();
+    both_ways
+        .map(|(ranks, ends)| (ranks, 1.0 / ends.iter().map(|end| 1.0 / end.1).sum::<f64>()))
+        .map(pair)
+        .collect()
+}

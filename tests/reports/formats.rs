@@ -1,0 +1,69 @@
+use rankbench::record::{Suspect, figure};
+use rankbench::report::{junit, limits, osu};
+
+use crate::fixture::{MARKUP, point, record, skipped, with_param};
+use crate::{assert_holds, assert_refused};
+
+#[test]
+fn junit_has_a_case_for_each_verdict_and_keeps_names_as_text() {
+    let results = vec![point("ping-pong", 8, 1e-6), point("ping-pong", 16, 3e-6)];
+    let mut record = record(2, [results, vec![skipped("write", "no device")]].concat());
+    record.checks = limits::check(&record, 0, &["latency < 2 us".parse().unwrap()]).unwrap();
+    record.suspects.push(Suspect { hosts: vec![format!("{MARKUP}\0")], reason: "slow".into() });
+    (record.complete, record.error) = (false, Some("rank 1 hung".into()));
+
+    let xml = junit::render(&record).unwrap();
+    let document = roxmltree::Document::parse(&xml).unwrap();
+    let all = |tag: &str, attribute: &str| -> Vec<_> {
+        let nodes = document.descendants().filter(|node| node.has_tag_name(tag));
+        nodes.filter_map(|node| node.attribute(attribute)).collect()
+    };
+    let counts = ["tests", "failures", "errors"].map(|count| all("testsuite", count)[0]);
+    assert_eq!(counts, ["5", "2", "1"]);
+    assert_holds(all("error", "message")[0], "rank 1 hung");
+    assert_holds(all("failure", "message")[0], "3.000 us");
+    assert_eq!(all("skipped", "message"), ["no device"]);
+    assert!(all("testcase", "name").contains(&MARKUP));
+}
+
+#[test]
+fn osu_has_its_titles_and_columns() {
+    let mut allreduce = point("allreduce", 4, 9e-6);
+    allreduce.figures.insert(figure::RANK_MEAN_SECONDS.into(), 7e-6);
+    let both_ways = with_param(point("bandwidth", 1 << 20, 1e-4), "bidirectional", true);
+    let (small, large) = (point("ping-pong", 8, 1.1e-7), point("ping-pong", 4096, 2e-6));
+    let results = vec![small, both_ways, large, allreduce, point("barrier", 0, 5e-7)];
+    let expected = "\
+# OSU MPI Latency Test v7.4
+# Measured by rankbench 0.1.0: ping-pong latency on mpi (threads=1)
+# Size            Latency (us)
+8                         0.11
+4096                      2.00
+
+# OSU MPI Bi-Directional Bandwidth Test v7.4
+# Measured by rankbench 0.1.0: bandwidth rate on mpi (bidirectional=true threads=1)
+# Size        Bandwidth (MB/s)
+1048576               10485.76
+
+# OSU MPI Allreduce Latency Test v7.4
+# Measured by rankbench 0.1.0: allreduce latency on mpi (threads=1)
+# Size         Avg Latency(us)
+4                         7.00
+
+# OSU MPI Barrier Latency Test v7.4
+# Measured by rankbench 0.1.0: barrier latency on mpi (threads=1)
+# Avg Latency(us)
+             0.50
+";
+    assert_eq!(osu::render(&record(2, results)).unwrap(), expected);
+}
+
+#[test]
+fn osu_prints_no_figure_for_a_skipped_point() {
+    let mut record = record(2, vec![skipped("write", "no device\n8 1.0")]);
+    assert_refused(osu::render(&record), "no figures");
+    record.results.push(point("fan-in", 1, 1e-6));
+    let text = osu::render(&record).unwrap();
+    assert_holds(&text, "# Skipped size 8: no device");
+    assert!(!text.lines().any(|line| line.starts_with('8')), "{text}");
+}
