@@ -1,5 +1,5 @@
 use rankbench::record::{Suspect, figure};
-use rankbench::report::{junit, limits, osu};
+use rankbench::report::{html, junit, limits, osu};
 
 use crate::fixture::{MARKUP, point, record, skipped, with_param};
 use crate::{assert_holds, assert_refused};
@@ -66,4 +66,24 @@ fn osu_prints_no_figure_for_a_skipped_point() {
     let text = osu::render(&record).unwrap();
     assert_holds(&text, "# Skipped size 8: no device");
     assert!(!text.lines().any(|line| line.starts_with('8')), "{text}");
+}
+
+#[test]
+fn only_a_lasting_jump_in_every_round_is_marked_as_a_step() {
+    let steps = |times: [f64; 5], fastest_round: f64| {
+        let curve = (0..).zip(times).map(|(power, seconds)| {
+            let mut outcome = point("ping-pong", 8 << power, seconds);
+            outcome.round_medians.push(seconds.min(fastest_round));
+            outcome
+        });
+        let page = html::render(&[("run".into(), record(2, curve.collect()))]).unwrap();
+        page.matches("× the time at").count()
+    };
+    assert_eq!(steps([1.0, 1.0, 4.0, 4.0, 5.0], 9.0), 1);
+    assert_eq!(steps([1.0, 1.0, 4.0, 4.0, 5.0], 1.0), 0);
+    assert_eq!(steps([1.0, 1.0, 4.0, 1.0, 1.0], 9.0), 0);
+    assert_eq!(steps([4.0, 4.0, 1.0, 4.0, 4.0], 9.0), 0);
+    assert_eq!(steps([1.0, 1.0, 1.0, 1.0, 3.0], 9.0), 0);
+    assert_eq!(steps([1.0, 1.0, 1.0, 1.0, 8.0], 9.0), 1);
+    assert_eq!(steps([1.0, 2.0, 4.0, 8.0, 16.0], 99.0), 0);
 }

@@ -1,10 +1,12 @@
 //! The parts of the page: points, and the cards that show them.
 
+use std::collections::HashMap;
+
 use maud::{Markup, PreEscaped, Render, html};
 use serde_json::Value;
 
 use crate::record::{Outcome, Record};
-use crate::report::points::{Quantity, distinct, grouped};
+use crate::report::points::{Quantity, distinct, grouped, point_label};
 use crate::units;
 
 /// A measured point, and the run that it belongs to.
@@ -50,7 +52,12 @@ pub fn by_pattern<'a>(points: impl IntoIterator<Item = Point<'a>>) -> Vec<Vec<Po
 
 /// Points in series along `axis`, named by the words that not all of them share.
 pub fn series<'a>(points: &[Point<'a>], axis: &str) -> Vec<(String, Vec<Point<'a>>)> {
-    let key = |point: &Point| (point.run, point.outcome.step, point.words(axis));
+    // A plan may visit a point twice; the second visit starts a series of its own.
+    let mut visits = HashMap::<_, usize>::new();
+    let key = |point: &Point| {
+        let visit = visits.entry((point.run, point_label(point.outcome))).and_modify(|n| *n += 1);
+        (point.run, *visit.or_default(), point.words(axis))
+    };
     let series = grouped(points.iter().copied(), key);
     let mut common = series.first().map(|(key, _)| key.2.clone()).unwrap_or_default();
     common.retain(|word| series.iter().all(|(key, _)| key.2.contains(word)));

@@ -1,6 +1,12 @@
 "use strict";
 
-const axis = { gridcolor: "#e8ebee", linecolor: "#b8c0c8", zeroline: false, automargin: true };
+const axis = {
+  gridcolor: "#e8ebee",
+  zerolinecolor: "#b8c0c8",
+  automargin: true,
+  exponentformat: "none",
+  ticklabelstandoff: 4,
+};
 const template = {
   layout: {
     height: 400,
@@ -12,7 +18,7 @@ const template = {
     hoverlabel: { bgcolor: "white", align: "left", font: { color: "#1c2630" } },
     modebar: { orientation: "v" },
     xaxis: axis,
-    yaxis: { ...axis, exponentformat: "none" },
+    yaxis: axis,
   },
 };
 const config = {
