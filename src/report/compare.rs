@@ -1,8 +1,10 @@
 //! Whether the points of new launches are slower than those of old ones.
 
 mod caveats;
+mod chance;
 mod display;
 mod estimate;
+mod fit;
 
 use std::collections::HashMap;
 
@@ -13,13 +15,6 @@ use self::estimate::{ENOUGH_LAUNCHES, Estimate, Launch, estimate};
 use super::points::{self, Quantity, grouped, point_label};
 use crate::record::{Measure, Outcome, Params, Record, flag};
 use crate::{Result, refused};
-
-/// The factor by which launches are assumed to differ at most, where too few were made to tell.
-const ALLOWANCE: f64 = 1.5;
-/// The same for messages that stay in one host's caches, whose speed depends on where the
-/// ranks' cores lie: 3.3 times has been seen under a hypervisor.
-const IN_CACHE_ALLOWANCE: f64 = 4.0;
-const LARGEST_IN_CACHE: u64 = 512 << 10;
 
 /// What changed between two sets of launches.
 #[derive(Clone, Debug, Serialize)]
@@ -33,6 +28,9 @@ pub struct Comparison {
     pub only_old: Vec<String>,
     pub only_new: Vec<String>,
     pub setup: Vec<Difference>,
+    /// Whether the launches of one side all started before those of the other, so that a change
+    /// in the machine's speed between them looks like one between the sides.
+    pub one_after_the_other: bool,
     /// Reasons to distrust the records.
     pub warnings: Vec<String>,
     /// About how many launches a side would decide the typical undecided point.
@@ -54,7 +52,7 @@ pub struct Point {
     pub ratio: f64,
     /// 95% for this point alone. Under three launches a side, an assumed range.
     pub interval: [f64; 2],
-    /// Wide enough to hold for all points at once; `slower` and `faster` rest on it.
+    /// Widened for the number of points; `slower` and `faster` need it to exclude 1.
     pub sweep_interval: [f64; 2],
     /// The machine ran at two speeds, and like was compared with like.
     pub two_speeds: bool,
@@ -109,15 +107,21 @@ pub fn compare(old: &[Record], new: &[Record], tolerance: f64) -> Result<Compari
              {new}; run the same pattern, transport, sizes and options on both"
         ));
     }
-    let points: Vec<_> = shared.iter().map(|both| judge(both, shared.len(), tolerance)).collect();
+    let launches = sides.each_ref().map(Vec::len);
+    let times = Vec::from_iter(shared.iter().map(logarithms));
+    let critical = chance::critical_scores(&times, launches);
+    let points = shared.iter().zip(&times);
+    let points =
+        Vec::from_iter(points.map(|(both, times)| judge(both, times, critical, tolerance)));
     Ok(Comparison {
         tolerance,
-        launches: sides.each_ref().map(Vec::len),
+        launches,
         launches_needed: launches_needed(&points, tolerance),
         points,
         only_old,
         only_new,
         setup: caveats::differences(&sides, &shared),
+        one_after_the_other: caveats::one_after_the_other(&sides),
         warnings: [("old", old, &sides[0]), ("new", new, &sides[1])]
             .into_iter()
             .flat_map(|(side, given, kept)| caveats::warnings(side, kept, given.len() - kept.len()))
@@ -131,20 +135,19 @@ fn without_copies(records: &[Record]) -> Vec<&Record> {
     firsts.map(|(_, record)| record).collect()
 }
 
-/// One point's outcomes in the old and the new launches.
-type Matched<'a> = [Vec<&'a Outcome>; 2];
+/// One point's outcomes in the old and the new launches, with the number of each launch.
+type Matched<'a> = [Vec<(usize, &'a Outcome)>; 2];
 
 fn matched<'a>(sides: &[Vec<&'a Record>; 2]) -> Vec<(String, Matched<'a>)> {
     let mut all = Vec::new();
-    for (side, records) in sides.iter().enumerate() {
-        for record in records {
-            // A plan may visit a point twice; the second visit matches the second.
-            let mut visits = HashMap::<String, usize>::new();
-            for outcome in &record.results {
-                let label = point_label(outcome);
-                let visit = *visits.entry(label.clone()).and_modify(|n| *n += 1).or_default();
-                all.extend(points::median(outcome).map(|_| ((label, visit), side, outcome)));
-            }
+    for (number, record) in sides.iter().flatten().enumerate() {
+        let side = usize::from(number >= sides[0].len());
+        // A plan may visit a point twice; the second visit matches the second.
+        let mut visits = HashMap::<String, usize>::new();
+        for outcome in &record.results {
+            let label = point_label(outcome);
+            let visit = *visits.entry(label.clone()).and_modify(|n| *n += 1).or_default();
+            all.extend(points::median(outcome).map(|_| ((label, visit), side, (number, outcome))));
         }
     }
     let points = grouped(all, |(key, ..)| key.clone()).into_iter().map(|((label, _), found)| {
@@ -154,15 +157,35 @@ fn matched<'a>(sides: &[Vec<&'a Record>; 2]) -> Vec<(String, Matched<'a>)> {
     points.collect()
 }
 
-fn judge(outcomes: &Matched, points: usize, tolerance: f64) -> Point {
-    let launch = |outcome: &&Outcome| points::rounds(outcome).into_iter().map(f64::ln).collect();
-    let [old, new] =
-        outcomes.each_ref().map(|side| Vec::<Launch>::from_iter(side.iter().map(launch)));
-    let first = outcomes[0][0];
-    let same_host = |outcome: &&Outcome| outcome.flags.iter().any(|word| word == flag::SAME_HOST);
-    let in_cache = first.size <= LARGEST_IN_CACHE && outcomes.iter().flatten().any(same_host);
-    let allowance = if in_cache { IN_CACHE_ALLOWANCE } else { ALLOWANCE };
-    let estimate = estimate(&old, &new, points, allowance.ln());
+fn logarithms(outcomes: &Matched) -> [Vec<Launch>; 2] {
+    let launch = |&(number, outcome): &(usize, &Outcome)| Launch {
+        number,
+        rounds: points::rounds(outcome).into_iter().map(f64::ln).collect(),
+    };
+    outcomes.each_ref().map(|side| side.iter().map(launch).collect())
+}
+
+/// The factor by which launches are assumed to differ at most, whatever their number. Within a
+/// host, speed depends on where the ranks' cores lie and on what shares them: under a hypervisor,
+/// 4.4 times has been seen for small messages and 2.5 times for large ones.
+fn allowance(outcomes: &Matched) -> f64 {
+    const LARGEST_IN_CACHE: u64 = 512 << 10;
+    let mut flags = outcomes.iter().flatten().flat_map(|(_, outcome)| &outcome.flags);
+    match flags.any(|word| word == flag::SAME_HOST) {
+        true if outcomes[0][0].1.size <= LARGEST_IN_CACHE => 5.0,
+        true => 2.5,
+        false => 1.5,
+    }
+}
+
+fn judge(
+    outcomes: &Matched,
+    times: &[Vec<Launch>; 2],
+    critical: [f64; 2],
+    tolerance: f64,
+) -> Point {
+    let first = outcomes[0][0].1;
+    let estimate = estimate(times, critical, allowance(outcomes).ln());
     let seconds = estimate.times.map(f64::exp);
     Point {
         pattern: first.pattern.clone(),
@@ -170,7 +193,7 @@ fn judge(outcomes: &Matched, points: usize, tolerance: f64) -> Point {
         size: first.size,
         measure: first.measure,
         params: first.params.clone(),
-        launches: [old.len(), new.len()],
+        launches: times.each_ref().map(Vec::len),
         seconds,
         ratio: estimate.change.exp(),
         interval: estimate.interval.map(f64::exp),
@@ -178,18 +201,22 @@ fn judge(outcomes: &Matched, points: usize, tolerance: f64) -> Point {
         two_speeds: estimate.two_speeds,
         verdict: verdict(&estimate, tolerance.ln_1p()),
         curve: points::curve_label(first),
-        figures: [0, 1].map(|side| Quantity::of(first).show(outcomes[side][0], seconds[side])),
+        figures: [0, 1].map(|side| Quantity::of(first).show(outcomes[side][0].1, seconds[side])),
     }
 }
 
-/// Any one point can raise an alarm, so alarms allow for their number. `Same` needs no such
-/// allowance: a sweep is the same only if every point is.
+/// A change must lie beyond the tolerance, and beyond the luck of the whole sweep. `Same` needs no
+/// allowance for the sweep, which is the same only if every point is.
 fn verdict(estimate: &Estimate, margin: f64) -> Verdict {
-    match (estimate.sweep_interval, estimate.interval) {
-        ([low, _], _) if low > margin => Verdict::Slower,
-        ([_, high], _) if high < -margin => Verdict::Faster,
-        (_, [low, high]) if -margin <= low && high <= margin => Verdict::Same,
-        _ => Verdict::CannotTell,
+    let ([low, high], [sweep_low, sweep_high]) = (estimate.interval, estimate.sweep_interval);
+    if low > margin && sweep_low > 0.0 {
+        Verdict::Slower
+    } else if high < -margin && sweep_high < 0.0 {
+        Verdict::Faster
+    } else if -margin <= low && high <= margin {
+        Verdict::Same
+    } else {
+        Verdict::CannotTell
     }
 }
 
@@ -209,8 +236,9 @@ fn launches_needed(points: &[Point], tolerance: f64) -> Option<usize> {
             return FOR_A_START;
         }
         let change = point.ratio.ln().abs();
-        let [low, high] = if change > margin { point.sweep_interval } else { point.interval };
-        let shortfall = (high / low).ln() / 2.0 / (change - margin).abs();
+        let reach = |[low, high]: [f64; 2]| (high / low).ln() / 2.0;
+        let for_sweep = if change > margin { reach(point.sweep_interval) / change } else { 0.0 };
+        let shortfall = for_sweep.max(reach(point.interval) / (change - margin).abs());
         let launches = point.launches[0].min(point.launches[1]);
         ((launches as f64 * shortfall.powi(2)).ceil() as usize).max(launches + 1)
     };

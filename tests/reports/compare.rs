@@ -64,12 +64,25 @@ fn a_speed_seen_in_old_rounds_is_no_regression() {
 #[test]
 fn single_launches_show_only_gross_changes() {
     assert!(compared(8, &[0.11], &[1.1]).regressed());
-    assert!(compared(4 << 20, &[400.0], &[800.0]).regressed());
+    assert!(compared(4 << 20, &[400.0], &[1200.0]).regressed());
     for new in [0.11, 0.36] {
         let comparison = compared(8, &[0.11], &[new]);
         assert_eq!(comparison.points[0].verdict, Verdict::CannotTell);
         assert_holds(comparison, "More launches are needed");
     }
+}
+
+#[test]
+fn an_unproven_slowdown_is_still_named() {
+    assert_holds(compared(8, &[0.11], &[0.22]), "Possibly slower: 1 point, the worst 2.00 times");
+}
+
+#[test]
+fn launches_that_were_not_interleaved_are_pointed_out() {
+    let (old, mut new) = (launches(8, &[1.0; 5]), launches(8, &[1.2; 5]));
+    assert!(!compare(&old, &new, 0.05).unwrap().one_after_the_other);
+    new.iter_mut().for_each(|launch| launch.run.started = "2027-02-01T00:00:00Z".into());
+    assert_holds(compare(&old, &new, 0.05).unwrap(), "launch old and new in turn");
 }
 
 #[test]

@@ -36,11 +36,19 @@ pub(super) fn differences(sides: &[Vec<&Record>; 2], shared: &[Matched]) -> Vec<
     });
     // Numbers among the automatic choices are calibrated, and differ in every launch.
     let choices = [0, 1].map(|side| {
-        let resolved = shared.iter().flat_map(|point| &point[side]).flat_map(|o| &o.resolved);
+        let resolved = shared.iter().flat_map(|point| &point[side]).flat_map(|it| &it.1.resolved);
         let named = resolved.filter(|(_, value)| !value.is_number());
         named.map(|(name, value)| format!("{name}={}", plain(value))).collect()
     });
     facts.chain(difference("automatic choices", choices)).collect()
+}
+
+pub(super) fn one_after_the_other([old, new]: &[Vec<&Record>; 2]) -> bool {
+    // Times in RFC 3339 and UTC sort as text.
+    let all_before = |first: &[&Record], second: &[&Record]| {
+        first.iter().all(|a| second.iter().all(|b| a.run.started < b.run.started))
+    };
+    all_before(old, new) || all_before(new, old)
 }
 
 pub(super) fn warnings(side: &str, records: &[&Record], copies: usize) -> Vec<String> {

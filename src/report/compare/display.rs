@@ -70,9 +70,24 @@ impl Comparison {
             }
         }
         remarks.extend(self.warnings.iter().map(|warning| format!("Warning, {warning}.")));
+        if self.one_after_the_other && self.regressed() {
+            let note = "One side was launched after the other, so a change in the machine's own \
+                        speed would look the same. To rule that out, launch old and new in turn.";
+            remarks.push(note.into());
+        }
+        remarks.extend(self.suspicion());
         remarks.extend(self.advice());
         remarks.push(self.conclusion());
         remarks
+    }
+
+    fn suspicion(&self) -> Option<String> {
+        let undecided = self.points.iter().filter(|point| point.verdict == Verdict::CannotTell);
+        let suspects = Vec::from_iter(undecided.filter(|point| point.ratio > 1.0 + self.tolerance));
+        let worst = suspects.iter().max_by(|a, b| a.ratio.total_cmp(&b.ratio))?;
+        let (count, size) = (counted(suspects.len(), "point"), units::bytes(worst.size));
+        let Point { ratio, curve, .. } = worst;
+        Some(format!("Possibly slower: {count}, the worst {ratio:.2} times at {curve}, {size}."))
     }
 
     fn advice(&self) -> Option<String> {
