@@ -1,0 +1,79 @@
+//! How much one point changed, from the launches of both sides.
+//!
+//! The launch is the unit of evidence, and its figure is its fastest round. Times here are
+//! natural logarithms, so that a difference is a ratio.
+
+use statrs::statistics::Statistics;
+
+use super::fit::{Readings, SPEED_GAP};
+
+/// With fewer launches a side, their spread says too little about the next one.
+pub const ENOUGH_LAUNCHES: usize = 3;
+
+/// One point in one launch.
+pub struct Launch {
+    /// Counts through the old launches and then the new.
+    pub number: usize,
+    /// Fastest first, and never empty.
+    pub rounds: Vec<f64>,
+}
+
+impl Launch {
+    pub fn fastest(&self) -> f64 {
+        self.rounds[0]
+    }
+}
+
+/// The change of a point, as new minus old.
+pub struct Estimate {
+    pub times: [f64; 2],
+    pub change: f64,
+    /// 95% for this point alone.
+    pub interval: [f64; 2],
+    /// Allows for all the points of the sweep.
+    pub sweep_interval: [f64; 2],
+    pub two_speeds: bool,
+}
+
+/// Estimates a point whose launches may differ by `allowance` for no reason, in a sweep with
+/// these critical scores.
+pub fn estimate(sides: &[Vec<Launch>; 2], critical: [f64; 2], allowance: f64) -> Estimate {
+    let [old, new] = sides.each_ref().map(|side| {
+        let mut fastest = Vec::from_iter(side.iter().map(Launch::fastest));
+        fastest.sort_by(f64::total_cmp);
+        fastest
+    });
+    let gross = [new[0] - old[old.len() - 1] - allowance, new[new.len() - 1] - old[0] + allowance];
+    let mut estimate = if old.len().min(new.len()) < ENOUGH_LAUNCHES {
+        let times = [old.mean(), new.mean()];
+        let change = times[1] - times[0];
+        Estimate { times, change, interval: gross, sweep_interval: gross, two_speeds: false }
+    } else {
+        // However noisy the launches, they must not hide what a single pair of them would show.
+        let bounded = |[low, high]: [f64; 2]| [low.max(gross[0]), high.min(gross[1])];
+        let readings = Readings::new(&old, &new);
+        Estimate {
+            times: readings.likeliest.times,
+            change: readings.likeliest.change,
+            interval: bounded(readings.interval([0.0; 2])),
+            sweep_interval: bounded(readings.interval(critical)),
+            two_speeds: readings.two_speeds,
+        }
+    };
+    let slower = usize::from(estimate.change > 0.0);
+    let is_jump = !estimate.two_speeds && estimate.change.abs() > SPEED_GAP.ln();
+    if is_jump && often_ran_at(&sides[1 - slower], estimate.times[slower]) {
+        for interval in [&mut estimate.interval, &mut estimate.sweep_interval] {
+            *interval = [interval[0].min(0.0), interval[1].max(0.0)];
+        }
+        estimate.two_speeds = true;
+    }
+    estimate
+}
+
+/// Whether a fifth of the rounds took about `time`, which is then a speed of the machine's own.
+fn often_ran_at(launches: &[Launch], time: f64) -> bool {
+    let rounds = || launches.iter().flat_map(|launch| &launch.rounds);
+    let near = rounds().filter(|&round| (round - time).abs() < SPEED_GAP.ln() / 2.0);
+    near.count() * 5 >= rounds().count()
+}
