@@ -14,6 +14,9 @@ pub enum Error {
     /// The request cannot be run as given.
     #[error("{0}")]
     Refused(Box<str>),
+    /// One point cannot run. It is listed as skipped if others can.
+    #[error("{0}")]
+    Skipped(Box<str>),
 }
 
 /// A result with rankbench's [`Error`].
@@ -24,17 +27,21 @@ impl Error {
     pub fn status(&self) -> u8 {
         match self {
             Self::Failed(_) => 1,
-            Self::Refused(_) => 2,
+            Self::Refused(_) | Self::Skipped(_) => 2,
         }
     }
 
     /// The same error, saying where it happened.
     #[must_use]
-    pub fn at(self, place: impl std::fmt::Display) -> Self {
-        match self {
-            Self::Failed(text) => Self::Failed(format!("{place}: {text}").into()),
-            Self::Refused(text) => Self::Refused(format!("{place}: {text}").into()),
-        }
+    pub fn at(mut self, place: impl std::fmt::Display) -> Self {
+        let (Self::Failed(text) | Self::Refused(text) | Self::Skipped(text)) = &mut self;
+        *text = format!("{place}: {text}").into();
+        self
+    }
+
+    /// Ends the job from a place where the other ranks cannot be told. The watchdog reports it.
+    pub(crate) fn raise(self) -> ! {
+        std::panic::panic_any(self)
     }
 }
 
@@ -48,4 +55,10 @@ macro_rules! failed {
 #[macro_export]
 macro_rules! refused {
     ($($text:tt)*) => { $crate::Error::Refused(format!($($text)*).into()) };
+}
+
+/// An [`Error::Skipped`] with a formatted text.
+#[macro_export]
+macro_rules! skipped {
+    ($($text:tt)*) => { $crate::Error::Skipped(format!($($text)*).into()) };
 }

@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    rankbench::cli::main(&rankbench::patterns::built_in())
+}

@@ -55,8 +55,6 @@ pub struct Step {
     pub arguments: Vec<String>,
     /// What the figures time, in words.
     pub timed: String,
-    /// Lines for the header: who talks to whom, and what the transports chose.
-    pub notes: Vec<String>,
     pub complete: bool,
 }
 
@@ -157,12 +155,11 @@ pub mod figure {
     /// Compare-and-swap operations that swapped, in the timed samples.
     pub const SUCCESSES: &str = "successes";
     pub const SUCCESSES_PER_SECOND: &str = "successes_per_second";
+    /// A bisection's mean bandwidth of one pair, over all pairings.
+    pub const PAIR_BYTES_PER_SECOND: &str = "pair_bytes_per_second";
     pub const RECORDS_PER_SECOND: &str = "records_per_second";
     /// The sender's time per message, by what it was doing.
-    pub const BUILD_SECONDS: &str = "build_seconds";
-    pub const COPY_SECONDS: &str = "copy_seconds";
-    pub const POST_SECONDS: &str = "post_seconds";
-    pub const WAIT_SECONDS: &str = "wait_seconds";
+    pub const PHASES: [&str; 4] = ["build_seconds", "copy_seconds", "post_seconds", "wait_seconds"];
 }
 
 /// Seconds per message or operation, over the samples.
@@ -254,6 +251,11 @@ pub struct Check {
 }
 
 impl Record {
+    /// Whether a limit was missed or a suspect named.
+    pub fn has_findings(&self) -> bool {
+        !self.suspects.is_empty() || self.checks.iter().any(|check| !check.passed)
+    }
+
     /// The name of the host on which `rank` ran.
     pub fn host(&self, rank: usize) -> &str {
         self.ranks.get(rank).map_or("?", |rank| &rank.host)
@@ -271,7 +273,8 @@ impl Outcome {
     pub fn label(&self) -> String {
         let size = crate::units::bytes(self.size);
         let params = self.param_words().join(" ");
-        format!("{} on {}, {size} ({params})", self.pattern, self.transport)
+        let params = if params.is_empty() { params } else { format!(" ({params})") };
+        format!("{} on {}, {size}{params}", self.pattern, self.transport)
     }
 }
 

@@ -1,4 +1,10 @@
 //! What a rank can find out about the machine that it runs on.
 
+pub(crate) mod clock;
 pub mod counters;
+pub(crate) mod cpus;
 pub mod doctor;
+pub(crate) mod launcher;
+pub(crate) mod machine;
+pub(crate) mod placement;
+mod sysfs;

@@ -2,7 +2,7 @@
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 
-const WIDTH: u16 = 100;
+pub const WIDTH: u16 = 100;
 
 /// `text` on one line, without the control characters that a terminal would obey.
 pub fn printable(text: &str) -> String {

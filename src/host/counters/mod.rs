@@ -4,7 +4,6 @@ mod generic;
 mod perf;
 mod presets;
 mod selection;
-pub(super) mod sysfs;
 #[cfg(test)]
 mod tests;
 pub(super) mod units;

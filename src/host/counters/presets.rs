@@ -6,8 +6,8 @@
 
 use std::path::Path;
 
-use super::sysfs;
 use super::units::{self, Event, Part};
+use crate::host::sysfs;
 
 /// Each preset with the names of its two readings.
 pub const PRESETS: [(&str, [&str; 2]); 3] = [

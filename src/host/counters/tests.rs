@@ -1,8 +1,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::sysfs::fixture;
 use super::*;
+use crate::host::sysfs::fixture;
 
 fn select(words: &str) -> crate::Result<Selection> {
     Selection::parse(&words.split(',').map(String::from).collect::<Vec<_>>())

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::perf::Encoding;
-use super::sysfs;
+use crate::host::sysfs;
 
 const UNITS: &str = "sys/bus/event_source/devices";
 

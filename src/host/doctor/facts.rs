@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::libraries;
 use super::rdma::{self, Device};
-use crate::host::counters::{sysfs, units};
+use crate::host::counters::units;
+use crate::host::sysfs;
 
 // From capabilities(7).
 const CAP_IPC_LOCK: u32 = 14;

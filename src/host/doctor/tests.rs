@@ -1,6 +1,6 @@
 use super::rdma::Obstacle;
 use super::*;
-use crate::host::counters::sysfs::fixture;
+use crate::host::sysfs::fixture;
 
 /// A healthy host with one RoCE adapter, except for `changes`.
 fn host(name: &str, changes: &[(&str, &'static str)]) -> Facts {

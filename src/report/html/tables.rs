@@ -143,7 +143,7 @@ fn steps(record: &Record) -> Markup {
         @for step in &record.run.steps {
             p {
                 code { (step.arguments.join(" ")) }
-                @for line in [&step.timed].into_iter().chain(&step.notes) { br; (line) }
+                br; (step.timed)
             }
         }
     }

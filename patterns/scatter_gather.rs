@@ -1,0 +1,62 @@
+use rankbench::kernel::{Access, GatherMode, Reply, Spread};
+use rankbench::options::{self, Counts, List};
+use rankbench::pattern::{About, Context, Pattern, Variant, Windowing};
+use rankbench::transport::Capability;
+use rankbench::{Result, clap, refused};
+
+#[derive(clap::Args)]
+pub struct ScatterGather {
+    /// Let the transport gather the records, or copy them into one buffer first
+    #[arg(long, value_name = "zero-copy,copy-out", default_value = "zero-copy,copy-out")]
+    mode: List<GatherMode>,
+    /// Records of --sizes bytes in each message, up to 32
+    #[arg(long, value_name = "COUNTS", default_value = "1..32")]
+    chunks: Counts<1, 32>,
+    /// Small records added to each message
+    #[arg(long, value_name = "COUNTS", default_value = "0")]
+    deltas: Counts<0, 64>,
+    /// The size of each of those [default: 64]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| options::size_within(text, 1..=1 << 20))]
+    delta_size: Option<usize>,
+    /// The memory that records come from [default: 8 times the last-level cache, at least 256M]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| options::size_within(text, 1..=1 << 46))]
+    region: Option<usize>,
+    /// How records are chosen
+    #[arg(long, value_name = "random,zipf,sequential", default_value = "random")]
+    access: List<Access>,
+    #[command(flatten)]
+    spread: Spread,
+    #[command(flatten)]
+    windowing: Windowing,
+}
+
+impl Pattern for ScatterGather {
+    const ABOUT: About = About {
+        name: "scatter-gather",
+        summary: "Zero-copy against copy-out, for replies made of scattered records",
+        timed: "acknowledged windows from rank 0, which has a thread for each other rank: all that \
+                was delivered, divided by the longest time from the common start",
+        example: "mpirun -np 2 rankbench scatter-gather --chunks 1,8 --deltas 0,4",
+        sizes: "128,1024",
+        needs: Capability::Gather,
+    };
+
+    fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
+        if self.delta_size.is_some() && self.deltas.0 == [0] {
+            return Err(refused!("--delta-size goes with --deltas"));
+        }
+        let (delta_size, region) = (self.delta_size.unwrap_or(64), self.region);
+        let threaded = context.launched_ranks.is_none_or(|ranks| ranks > 2);
+        let mut variants = vec![];
+        for walk in self.spread.walks(&self.access.0)? {
+            for (deltas, chunks) in
+                self.deltas.iter().flat_map(|deltas| self.chunks.iter().map(move |it| (deltas, it)))
+            {
+                let reply = |mode| Reply { mode, chunks, deltas, delta_size, region, walk };
+                variants
+                    .extend(self.mode.iter().map(|mode| reply(mode).variant().threaded(threaded)));
+            }
+        }
+        self.windowing.apply(context, variants)
+    }
+}

@@ -1,0 +1,255 @@
+//! The commands that run under the launcher, from starting MPI to the exit status.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use itertools::Itertools;
+
+use super::command::{Request, RunOptions, ThreadLevel};
+use super::suite::Suite;
+use super::{complain, verdict};
+use crate::harness::{Bench, Format, Journal, Output, Site, Step, Watchdog};
+use crate::host::launcher::Launcher;
+use crate::host::{doctor, machine};
+use crate::pattern::Registry;
+use crate::record::{FORMAT, Rank, Record, Run};
+use crate::report::table;
+use crate::transport::TRANSPORTS;
+use crate::transport::content::key;
+use crate::transport::mpi::{Control, Scope};
+use crate::{Result, refused};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Even a request that is wrong starts MPI, so that the ranks can agree on one message.
+pub(super) fn run(registry: &Registry, words: &[String], request: Result<Request>) -> u8 {
+    let (launcher, host) = (Launcher::detect(), machine::host_name());
+    let options = match &request {
+        Ok(Request::Pattern(_, options) | Request::Suite(_, options)) => Some(options),
+        _ => None,
+    };
+    let wants_threads = match options.and_then(|options| options.thread_level) {
+        Some(level) => level == ThreadLevel::Multiple,
+        None => request.as_ref().is_ok_and(|request| needs_threads(registry, request)),
+    };
+    TRANSPORTS
+        .iter()
+        .filter(|kind| request.as_ref().is_ok_and(|it| may_use(it, kind.name)))
+        .for_each(|kind| (kind.prepare)());
+    let (timeout, launched_rank) =
+        (options.map_or(DEFAULT_TIMEOUT, |it| it.timeout), launcher.map_or(0, |it| it.rank));
+    let watchdog = Watchdog::start(timeout, launched_rank, host.clone());
+    let mut control = Control::start(wants_threads, host, watchdog.control_pulse());
+    if let Some(Err(error)) =
+        launcher.map(|launcher| launcher.check(control.size, &Control::library()))
+    {
+        control.finish();
+        if launched_rank == 0 {
+            return complain(&error);
+        }
+        // Exiting first could get the copy that speaks killed before it has.
+        std::thread::sleep(Duration::from_secs(2));
+        return error.status();
+    }
+    watchdog.set_rank(control.rank);
+    watchdog.enter(Some("the start".into()), Duration::ZERO);
+    let status = same_everywhere(&control, words).and_then(|()| match control.agree(request)? {
+        Request::Doctor => examine(&control),
+        Request::Pattern(step, options) => {
+            measure(&mut control, &watchdog, words, vec![*step], &options, None)
+        }
+        Request::Suite(suite, options) => {
+            let steps = suite.steps(registry, &control.broadcast(0, || suite.text())?)?;
+            measure(&mut control, &watchdog, words, steps, &options, Some(&suite))
+        }
+    });
+    let status = status
+        .unwrap_or_else(|error| if control.rank == 0 { complain(&error) } else { error.status() });
+    watchdog.enter(None, Duration::ZERO);
+    control.finish();
+    status
+}
+
+/// A plan file is not known yet: only rank 0 has it, and sharing it takes MPI.
+fn needs_threads(registry: &Registry, request: &Request) -> bool {
+    match request {
+        Request::Pattern(step, _) => step.needs_mpi_threads(),
+        Request::Suite(suite, _) if suite.is_built_in() => suite
+            .text()
+            .and_then(|text| suite.steps(registry, &text))
+            .is_ok_and(|steps| steps.iter().any(Step::needs_mpi_threads)),
+        _ => false,
+    }
+}
+
+fn may_use(request: &Request, transport: &str) -> bool {
+    match request {
+        Request::Pattern(step, _) => step.transports.iter().any(|(kind, _)| kind.name == transport),
+        Request::Suite(..) => true,
+        Request::Doctor => false,
+    }
+}
+
+/// Ranks that differ would wait for each other for ever, or measure different things.
+fn same_everywhere(control: &Control, words: &[String]) -> Result<()> {
+    let build = key((env!("CARGO_PKG_VERSION"), buildid::build_id()));
+    let own = words.get(1..).unwrap_or_default().to_vec();
+    let (first_build, first) = control.broadcast(0, || (build, own.clone()));
+    let (rank, host) = (control.rank, &control.host);
+    control.agree(if build != first_build {
+        Err(refused!("rank {rank} on {host} runs a different build from rank 0; put the same binary on every host, as scripts/deploy does"))
+    } else if own != first {
+        let (own, first) = (own.join(" "), first.join(" "));
+        Err(refused!("rank {rank} on {host} was started with different options (`{own}`) from rank 0 (`{first}`); give all ranks the same"))
+    } else {
+        Ok(())
+    })
+}
+
+fn examine(control: &Control) -> Result<u8> {
+    let facts = control.gather(Scope::Job, &doctor::Facts::gather(&Control::library()));
+    control.broadcast(0, || {
+        let diagnosis = doctor::report(&facts);
+        Output::stdout()
+            .print(&diagnosis.to_string())
+            .and_then(|()| verdict(diagnosis.has_failures()))
+    })
+}
+
+fn measure(
+    control: &mut Control,
+    watchdog: &Watchdog,
+    words: &[String],
+    steps: Vec<Step>,
+    options: &RunOptions,
+    suite: Option<&Suite>,
+) -> Result<u8> {
+    control.agree(check_thread_level(control, &steps, options))?;
+    let (mut site, ranks) = Site::explore(control, watchdog, options.seed);
+    let control = site.control;
+    let mut tables: Option<Output> = None;
+    if control.rank == 0 {
+        let opened = outputs(options, suite).and_then(|outputs| {
+            let record = blank_record(control, words, &steps, options, suite, ranks);
+            let record = suite.iter().try_fold(record, |record, suite| suite.resumed(record))?;
+            tables = outputs.iter().all(|(_, output)| !output.is_stdout()).then(Output::stdout);
+            Ok(Arc::new(Journal::new(record, outputs)))
+        });
+        site.journal = Some(control.agree(opened)?);
+    } else {
+        control.agree(Ok(()))?;
+    }
+    site.journal.iter().for_each(|journal| watchdog.protect(journal.clone()));
+    let print = |text: &dyn Fn(&Record) -> String| {
+        let printed = site
+            .journal
+            .as_ref()
+            .zip(tables.as_ref())
+            .map(|(journal, to)| to.print(&journal.read(text)));
+        control.agree(printed.unwrap_or(Ok(())))
+    };
+    let style = table::Style { per_rank: options.per_rank, markdown: false };
+    let ran = run_steps(&site, &steps, |index| print(&|record| table::step(record, index, style)));
+    let ran = ran.and_then(|()| print(&|record| table::verdicts(record, style)));
+    control.broadcast(0, || {
+        let journal = site.journal.as_ref().expect("rank 0 has it");
+        ran.clone().and(journal.close(ran.as_ref().err()))?;
+        let (is_bad, verdicts) =
+            journal.read(|record| (record.has_findings(), table::verdicts(record, style)));
+        if is_bad && tables.is_none() {
+            crate::report::say(verdicts.trim());
+        }
+        verdict(is_bad)
+    })
+}
+
+/// Checks every step that is still to do, then runs each and calls `finished` with its index.
+fn run_steps(site: &Site, steps: &[Step], finished: impl Fn(usize) -> Result<()>) -> Result<()> {
+    let is_complete =
+        |record: &Record| record.run.steps.iter().map(|step| step.complete).collect_vec();
+    let done = site
+        .control
+        .broadcast(0, || site.journal.as_ref().map(|journal| journal.read(is_complete)))
+        .unwrap_or_default();
+    let prepare = |(index, step): (usize, _)| {
+        (!done[index]).then(|| Bench::prepare(site, step, index)).transpose()
+    };
+    let benches: Vec<_> = steps.iter().enumerate().map(prepare).try_collect()?;
+    benches.into_iter().enumerate().try_for_each(|(index, bench)| {
+        bench.map_or(Ok(()), Bench::run)?;
+        // Printing waits for whoever reads it, as long as that takes to start with.
+        site.watchdog.enter(None, Duration::ZERO);
+        finished(index)
+    })
+}
+
+fn check_thread_level(control: &Control, steps: &[Step], options: &RunOptions) -> Result<()> {
+    let threaded = steps.iter().find(|step| step.needs_mpi_threads());
+    if control.uses_threads || (threaded.is_none() && !control.asked_for_threads) {
+        return Ok(());
+    }
+    if control.asked_for_threads {
+        return Err(refused!(
+            "{} does not give the thread level MPI_THREAD_MULTIPLE; use processes instead of threads, or another MPI",
+            Control::library()
+        ));
+    }
+    let error = match options.thread_level {
+        Some(_) => refused!(
+            "several threads call MPI here; give --thread-level multiple, or leave the option out"
+        ),
+        None => refused!(
+            "several threads call MPI in this step, and MPI's thread level is fixed before a plan \
+             file can be shared; give --thread-level multiple, which slows the other steps too"
+        ),
+    };
+    Err(threaded
+        .and_then(|step| step.origin.as_ref())
+        .iter()
+        .fold(error, |error, origin| error.at(origin)))
+}
+
+fn outputs(options: &RunOptions, suite: Option<&Suite>) -> Result<Vec<(Format, Output)>> {
+    let json = options.json.as_ref().or(suite.and_then(|suite| suite.resume.as_ref()));
+    let paths = [
+        (Format::Json, json),
+        (Format::Csv, options.csv.as_ref()),
+        (Format::Html, options.html.as_ref()),
+        (Format::Junit, options.junit.as_ref()),
+    ];
+    let open = |(format, path): (Format, Option<&std::path::PathBuf>)| {
+        Some(Output::open(path?).map(|output| (format, output)))
+    };
+    let outputs: Vec<(Format, Output)> = paths.into_iter().filter_map(open).try_collect()?;
+    let places = outputs.iter().filter(|(_, output)| output.is_stdout() || output.file().is_some());
+    let plan = suite
+        .filter(|suite| !suite.is_built_in())
+        .and_then(|suite| std::fs::canonicalize(&suite.name).ok());
+    if !places.map(|(_, output)| output.file()).chain(plan.as_deref().map(Some)).all_unique() {
+        return Err(refused!(
+            "two outputs, or an output and the plan, are the same file; give each its own"
+        ));
+    }
+    Ok(outputs)
+}
+
+fn blank_record(
+    control: &Control,
+    words: &[String],
+    steps: &[Step],
+    options: &RunOptions,
+    suite: Option<&Suite>,
+    ranks: Vec<Rank>,
+) -> Record {
+    let run = Run {
+        command: words.to_vec(),
+        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        mpi: Control::library(),
+        thread_level: if control.uses_threads { "multiple" } else { "single" }.into(),
+        seed: options.seed,
+        suite: suite.map(|suite| suite.name.clone()),
+        steps: steps.iter().map(Step::entry).collect(),
+    };
+    Record { format: FORMAT, run, ranks, ..Record::default() }
+}

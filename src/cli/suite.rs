@@ -1,0 +1,175 @@
+//! Suites: where a plan comes from, what it will do, and how an interrupted one goes on.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, Command};
+use itertools::Itertools;
+
+use super::command::{Request, canonical, read};
+use super::plan::Plan;
+use super::step;
+use crate::harness::{DEFAULT_BUDGET, Step};
+use crate::pattern::Registry;
+use crate::record::Record;
+use crate::transport::TRANSPORTS;
+use crate::{Result, refused, report, units};
+
+/// Each plan's first line is a comment that sums it up.
+pub(super) const BUILT_IN: [(&str, &str); 5] = [
+    ("quick", include_str!("../../plans/quick.toml")),
+    ("acceptance", include_str!("../../plans/acceptance.toml")),
+    ("threads", include_str!("../../plans/threads.toml")),
+    ("rdma", include_str!("../../plans/rdma.toml")),
+    ("zero-copy", include_str!("../../plans/zero-copy.toml")),
+];
+
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct SuiteOptions {
+    /// quick, acceptance, threads, rdma, zero-copy, or a plan file, which only rank 0 reads
+    #[arg(value_name = "NAME|PLAN.toml")]
+    plan: String,
+    /// Keep the finished steps of this record and run the rest; it is rewritten unless --json is given
+    #[arg(long, value_name = "R.json")]
+    resume: Option<PathBuf>,
+}
+
+impl SuiteOptions {
+    pub fn command(command: Command) -> Command {
+        step::with_transports(Self::augment_args(command), TRANSPORTS.iter())
+            .mut_arg("transport", |arg| arg.help("For the steps that name none, and can run on it"))
+    }
+}
+
+pub(super) struct Suite {
+    pub name: String,
+    pub resume: Option<PathBuf>,
+    built_in: Option<&'static str>,
+    matches: ArgMatches,
+}
+
+impl Suite {
+    pub fn new(matches: &ArgMatches) -> Result<Self> {
+        let SuiteOptions { plan, resume } = read(matches)?;
+        step::transport_names(matches)
+            .into_iter()
+            .flatten()
+            .try_for_each(|name| step::transport_named(name).map(drop))?;
+        let built_in = BUILT_IN.into_iter().find(|(name, _)| *name == canonical(&plan));
+        let name = built_in.map_or(plan, |(name, _)| name.into());
+        Ok(Self {
+            name,
+            resume,
+            built_in: built_in.map(|(_, text)| text),
+            matches: matches.clone(),
+        })
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.built_in.is_some()
+    }
+
+    pub fn text(&self) -> Result<String> {
+        self.built_in
+            .map_or_else(|| std::fs::read_to_string(&self.name), |text| Ok(text.into()))
+            .map_err(|why| {
+                let names = BUILT_IN.map(|(name, _)| name).join(", ");
+                refused!(
+                    "cannot read the plan {}: {why}; name a UTF-8 plan file, or one of {names}",
+                    self.name
+                )
+            })
+    }
+
+    pub fn steps(&self, registry: &Registry, text: &str) -> Result<Vec<Step>> {
+        let steps = Plan { name: &self.name, text }.steps(registry, Some(&self.matches))?;
+        let steps: Vec<_> = steps.into_iter().try_collect()?;
+        Ok(steps.into_iter().map(|step| Step { is_optional: self.is_built_in(), ..step }).collect())
+    }
+
+    /// The record to start from: `fresh`, with the finished steps of the one to resume.
+    pub fn resumed(&self, mut fresh: Record) -> Result<Record> {
+        let Some(path) = &self.resume else { return Ok(fresh) };
+        let mut old = report::load::record(path)?;
+        let steps = |record: &Record| {
+            record.run.steps.iter().map(|step| step.arguments.clone()).collect_vec()
+        };
+        let hosts =
+            |record: &Record| record.ranks.iter().map(|rank| rank.host.clone()).collect_vec();
+        let differences = [
+            ("steps", steps(&old) != steps(&fresh)),
+            ("ranks or hosts", hosts(&old) != hosts(&fresh)),
+            ("MPI library", old.run.mpi != fresh.run.mpi),
+            ("thread level", old.run.thread_level != fresh.run.thread_level),
+            ("seed", old.run.seed != fresh.run.seed),
+        ];
+        if let Some((what, _)) = differences.into_iter().find(|&(_, differs)| differs) {
+            return Err(refused!(
+                "{} differs from this run in its {what}; start it as it was started, or leave out --resume",
+                path.display()
+            ));
+        }
+        // Steps run in order, so the unfinished one's results are the last.
+        let is_done = |step: usize| old.run.steps.get(step).is_some_and(|step| step.complete);
+        old.results
+            .truncate(old.results.iter().take_while(|outcome| is_done(outcome.step)).count());
+        old.checks.retain(|check| check.result < old.results.len());
+        (fresh.run.steps, fresh.run.started) = (old.run.steps, old.run.started);
+        Ok(Record { results: old.results, checks: old.checks, suspects: old.suspects, ..fresh })
+    }
+}
+
+/// The points of a request, and the longest that they can take.
+pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
+    let steps = match request {
+        Request::Pattern(step, _) => vec![*step],
+        Request::Suite(suite, _) => suite.steps(registry, &suite.text()?)?,
+        Request::Doctor => vec![],
+    };
+    let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
+    for step in &steps {
+        let is_fixed =
+            step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.survey.is_some());
+        let seconds = step
+            .sampling
+            .max_time
+            .map_or(DEFAULT_BUDGET, |time| time.as_secs_f64() * step.points.len() as f64);
+        let time = match is_fixed {
+            true => "a fixed amount of work".into(),
+            false => format!("at most {} s", units::number(seconds)),
+        };
+        (total, open_ended) =
+            if is_fixed { (total, open_ended + 1) } else { (total + seconds, open_ended) };
+        text += &format!(
+            "{}: {}, {time}\n",
+            step.arguments.join(" "),
+            units::counted(step.points.len(), "point")
+        );
+        text.extend(step.points.iter().map(|spec| format!("  {}\n", step.outcome(spec).label())));
+    }
+    let points = units::counted(steps.iter().map(|step| step.points.len()).sum(), "point");
+    let rest = if open_ended > 0 {
+        format!(", plus {} of fixed work", units::counted(open_ended, "step"))
+    } else {
+        String::new()
+    };
+    Ok(text
+        + &format!(
+            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples.\n",
+            units::number(total)
+        ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_plans_parse() {
+        for (name, text) in BUILT_IN {
+            let steps = Plan { name, text }.steps(&crate::patterns::built_in(), None).unwrap();
+            assert_eq!(steps.into_iter().find_map(Result::err), None);
+            assert!(text.starts_with("# "));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One step from start to end: its transports, its plans, and what its visits share.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use super::plan::{self, Plan};
+use super::session::Session;
+use super::track::Track;
+use super::{Site, Spec, Step, crew, survey, sweep};
+use crate::host::clock;
+use crate::memory::{Buffer, Domains};
+use crate::pattern::Visit;
+use crate::transport::Transport;
+use crate::transport::mpi::Scope;
+use crate::{Error, Result, report};
+
+pub(crate) struct Bench<'a> {
+    pub(super) site: &'a Site<'a>,
+    pub(super) step: &'a Step,
+    /// The step's index in the record.
+    pub(super) index: usize,
+    /// An optional step goes on without those that failed to start.
+    pub(super) transports: RefCell<Vec<Result<Box<dyn Transport>>>>,
+    plans: Vec<Result<Plan, Box<str>>>,
+    /// Read from end to end to evict the caches.
+    pub(super) evictor: RefCell<Option<Buffer>>,
+    visits: Cell<u64>,
+    started: Cell<u64>,
+    /// Seconds since the step started, as all ranks last agreed. Decisions go by this.
+    pub(super) clock: Cell<f64>,
+    next_progress: Cell<Instant>,
+}
+
+impl<'a> Bench<'a> {
+    /// Starts the step's transports and checks every point.
+    pub fn prepare(site: &'a Site<'a>, step: &'a Step, index: usize) -> Result<Self> {
+        let locate =
+            |error: Error| step.origin.iter().fold(error, |error, origin| error.at(origin));
+        let mut transports = vec![];
+        for (kind, options) in &step.transports {
+            match site.control.agree_here((kind.start)(options)) {
+                Err(error) if !step.is_optional => return Err(locate(error)),
+                started => transports.push(started),
+            }
+        }
+        Ok(Self {
+            site,
+            step,
+            index,
+            plans: plan::plan(site, step, &transports).map_err(locate)?,
+            transports: transports.into(),
+            evictor: None.into(),
+            visits: 0.into(),
+            started: 0.into(),
+            clock: 0.0.into(),
+            next_progress: Instant::now().into(),
+        })
+    }
+
+    /// Measures every point into the record, and applies the step's limits.
+    pub fn run(self) -> Result<()> {
+        let Self { site, step, index, .. } = self;
+        self.started.set(clock::now());
+        self.next_progress.set(Instant::now() + Duration::from_secs(2));
+        if step.flush_cache {
+            let evictor = Buffer::new(crew::evictor_len(), &Domains::none());
+            self.evictor.replace(Some(site.control.agree_here(evictor)?));
+        }
+        let points = step.points.iter().zip(&self.plans);
+        let mut tracks: Vec<_> = points
+            .clone()
+            .filter_map(|(spec, plan)| Some(Track::new(&self, spec, plan.as_ref().ok()?)))
+            .collect();
+        let (surveys, sweeps): (Vec<_>, Vec<_>) =
+            tracks.iter_mut().partition(|track| track.spec.variant.survey.is_some());
+        sweep::run(&self, sweeps)?;
+        surveys.into_iter().try_for_each(|track| survey::run(&self, track))?;
+        site.record(|record| {
+            let skipped = points.filter_map(|(spec, plan)| {
+                let skipped = Some(plan.as_ref().err()?.to_string());
+                Some(crate::record::Outcome { skipped, step: index, ..step.outcome(spec) })
+            });
+            record.results.extend(skipped);
+            let was_measured = !tracks.is_empty();
+            if was_measured && !step.limits.is_empty() {
+                record.checks.extend(report::limits::check(record, index, &step.limits)?);
+            }
+            record.run.steps[index].complete = true;
+            Ok(())
+        })
+    }
+
+    /// Connects a point, lets `work` run passes on it, and checks the accounts.
+    pub(super) fn visit<T>(
+        &self,
+        spec: &Spec,
+        plan: &Plan,
+        visit: Visit,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        /// The slowest that a machine is taken to fault in, fill and check memory.
+        const BYTES_PER_SECOND: f64 = 100e6;
+        let label = self.step.outcome(spec).label();
+        let grace = Duration::from_secs_f64(plan.footprint as f64 / BYTES_PER_SECOND);
+        self.site.watchdog.enter(Some(label.clone()), grace);
+        self.site.control.set_yielding(plan.oversubscribed);
+        self.visits.set(self.visits.get() + 1);
+        let mut session = Session::open(self, spec, plan, visit, self.visits.get())?;
+        let result = work(&mut session)?;
+        session.close().map_err(|error| error.at(label)).map(|()| result)
+    }
+
+    /// This rank's nanoseconds since the step started.
+    pub(super) fn elapsed(&self) -> u64 {
+        clock::now() - self.started.get()
+    }
+
+    /// The seconds that it takes to start all ranks together.
+    pub(super) fn barrier_cost(&self) -> f64 {
+        let once = |_| {
+            let start = clock::now();
+            self.site.control.barrier(|| ());
+            clock::now() - start
+        };
+        let mut nanos: Vec<_> = (0..5).map(once).collect();
+        self.site.control.max(Scope::Job, &mut nanos);
+        nanos.sort_unstable();
+        clock::seconds(nanos[nanos.len() / 2])
+    }
+
+    /// Says where a long run is: whole lines, ever further apart, since this may be a batch log.
+    pub(super) fn progress(&self, place: impl FnOnce() -> String) {
+        let (now, elapsed) = (Instant::now(), Duration::from_nanos(self.elapsed()));
+        if self.site.journal.is_some() && now >= self.next_progress.get() {
+            self.next_progress
+                .set(now + (elapsed / 4).clamp(Duration::from_secs(3), Duration::from_secs(60)));
+            report::say(&format!("{}: {} s, {}", self.step.about.name, elapsed.as_secs(), place()));
+        }
+    }
+}

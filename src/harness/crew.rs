@@ -1,0 +1,194 @@
+//! A rank's threads through the samples of one pass. Each reads its own clock.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel, Ordering::Acquire};
+use std::time::Duration;
+
+use crate::host::counters::{self, Counters, Reading, Scope, Selection};
+use crate::host::{clock, cpus, machine};
+use crate::kernel::{Details, Worker};
+use crate::memory::CACHE_LINE;
+use crate::transport::Tally;
+use crate::transport::mpi::Control;
+use crate::{Result, failed};
+
+/// Twice the cache, since replacement is not strictly by age.
+pub(super) fn evictor_len() -> usize {
+    2 * machine::last_level_cache()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// Verifying or calibrating.
+    Untimed,
+    Timed,
+    /// Timing single steps or their phases.
+    Detail,
+}
+
+/// Batches that run one after the other, all ranks starting each together.
+#[derive(Clone, Copy)]
+pub(super) struct Pass {
+    /// Steps in a first batch that is thrown away; none if zero.
+    pub warm_up: u64,
+    pub count: u64,
+    pub samples: usize,
+    pub purpose: Purpose,
+}
+
+impl Pass {
+    pub fn untimed(count: u64, samples: usize) -> Self {
+        Self { warm_up: 0, count, samples, purpose: Purpose::Untimed }
+    }
+
+    /// Each batch's steps, and whether it is a sample.
+    fn batches(self) -> impl Iterator<Item = (u64, bool)> {
+        let warm_up = (self.warm_up > 0).then_some((self.warm_up, false));
+        warm_up.into_iter().chain(std::iter::repeat_n((self.count, true), self.samples))
+    }
+}
+
+/// One batch of one thread, in nanoseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Lap {
+    pub start: u64,
+    pub end: u64,
+    /// The part that counts.
+    pub busy: u64,
+    pub tally: Tally,
+}
+
+/// All that one thread found in a pass.
+#[derive(Default)]
+pub(super) struct Log {
+    pub laps: Vec<Lap>,
+    pub details: Option<Details>,
+    pub readings: Vec<Reading>,
+}
+
+/// What the threads of a pass share.
+pub(super) struct Crew<'a> {
+    pub pass: Pass,
+    pub cpus: &'a [usize],
+    pub yielding: bool,
+    /// This rank has nothing to do, not even to serve its peers.
+    pub is_idle: bool,
+    pub evictor: Option<&'a [u8]>,
+    pub counters: Option<&'a Selection>,
+    pub reads_host_counters: bool,
+}
+
+/// A barrier that spins: waking a sleeper takes longer than a sample may.
+struct Gate {
+    threads: usize,
+    arrivals: AtomicUsize,
+}
+
+impl Crew<'_> {
+    /// The first worker runs on the calling thread, which also speaks for the rank.
+    pub fn run(&self, control: &Control, workers: &mut [Box<dyn Worker>]) -> Vec<Log> {
+        let gate = &Gate { threads: workers.len(), arrivals: 0.into() };
+        let work = |thread: usize, worker: &mut Box<dyn Worker>, control| {
+            let work =
+                || self.work(worker.as_mut(), gate, control).unwrap_or_else(|error| error.raise());
+            cpus::on(self.cpus.get(thread), work)
+        };
+        let (first, others) = workers.split_first_mut().expect("every rank has a worker");
+        std::thread::scope(|scope| {
+            let spawn = |(worker, thread)| {
+                let helper = std::thread::Builder::new()
+                    .spawn_scoped(scope, move || work(thread, worker, None));
+                helper.unwrap_or_else(|why| failed!("cannot start a thread: {why}; use fewer, or raise `ulimit -u` or `ulimit -v`").raise())
+            };
+            let helpers: Vec<_> = others.iter_mut().zip(1..).map(spawn).collect();
+            let own = work(0, first, Some(control));
+            [own]
+                .into_iter()
+                .chain(helpers.into_iter().map(|it| it.join().expect("a panic ends the job")))
+                .collect()
+        })
+    }
+
+    fn work(&self, worker: &mut dyn Worker, gate: &Gate, control: Option<&Control>) -> Result<Log> {
+        let is_timed = self.pass.purpose == Purpose::Timed;
+        let open = |scope, wanted: bool| {
+            self.counters
+                .filter(|_| wanted && is_timed)
+                .map_or_else(Counters::default, |it| it.open(scope))
+        };
+        let mut own_counters = open(Scope::Thread, !self.is_idle);
+        let mut host_counters = open(Scope::Host, self.reads_host_counters && control.is_some());
+        let mut log = Log {
+            details: (self.pass.purpose == Purpose::Detail).then(Details::default),
+            ..Log::default()
+        };
+        let mut counts_before = None;
+        for (count, is_sample) in self.pass.batches() {
+            worker.prepare(count)?;
+            if is_sample {
+                counts_before.get_or_insert_with(|| worker.library_counts());
+                self.evictor.into_iter().for_each(|bytes| {
+                    _ = black_box(
+                        bytes
+                            .iter()
+                            .step_by(CACHE_LINE)
+                            .fold(0, |all, byte| all | black_box(*byte)),
+                    )
+                });
+                host_counters.start();
+            }
+            self.meet(worker, gate, control, false);
+            if is_sample {
+                own_counters.start();
+            }
+            let details = log.details.as_mut().filter(|_| is_sample);
+            let start = clock::now();
+            let busy = worker.run(count, details)?;
+            let end = clock::now();
+            own_counters.stop();
+            log.laps.push(Lap {
+                start,
+                end,
+                busy: busy.unwrap_or(end - start),
+                tally: worker.take_tally()?,
+            });
+            // Nobody prepares the next batch while another is still being timed.
+            self.meet(worker, gate, control, self.is_idle && self.yielding);
+            host_counters.stop();
+        }
+        let counts = worker
+            .library_counts()
+            .into_iter()
+            .zip(counts_before.unwrap_or_default())
+            .filter(|_| is_timed);
+        let reading = |((name, after), (_, before)): ((&str, u64), (_, u64))| Reading {
+            name: name.into(),
+            unit: None,
+            total: Ok((after - before) as f64),
+        };
+        log.readings = counts.map(reading).collect();
+        [own_counters, host_counters]
+            .into_iter()
+            .for_each(|mut it| counters::merge(&mut log.readings, it.read()));
+        Ok(log)
+    }
+
+    /// Waits for every thread of every rank. One that may `doze` leaves its CPU to those at work.
+    fn meet(&self, worker: &mut dyn Worker, gate: &Gate, control: Option<&Control>, doze: bool) {
+        self.pass_gate(worker, gate);
+        if let Some(control) = control {
+            control.barrier(|| {
+                if doze { std::thread::sleep(Duration::from_micros(50)) } else { worker.progress() }
+            });
+        }
+        self.pass_gate(worker, gate);
+    }
+
+    fn pass_gate(&self, worker: &mut dyn Worker, gate: &Gate) {
+        let open_at = (gate.arrivals.fetch_add(1, AcqRel) + 1).next_multiple_of(gate.threads);
+        while gate.arrivals.load(Acquire) < open_at {
+            worker.progress();
+            if self.yielding { std::thread::yield_now() } else { std::hint::spin_loop() }
+        }
+    }
+}

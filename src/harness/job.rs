@@ -1,0 +1,86 @@
+//! What is to be measured, checked as far as it can be before MPI starts.
+
+use std::time::Duration;
+
+use clap::ArgMatches;
+
+use crate::host::counters::Selection;
+use crate::pattern::{About, Variant};
+use crate::record::Outcome;
+use crate::report::limits::Limit;
+use crate::transport::{Capability, Kind};
+
+/// One pattern with its options.
+pub(crate) struct Step {
+    /// The step as a command line, from the pattern's name on.
+    pub arguments: Vec<String>,
+    /// Where a plan has it, for messages.
+    pub origin: Option<String>,
+    pub about: About,
+    /// Each with the options to start it with.
+    pub transports: Vec<(&'static Kind, ArgMatches)>,
+    pub points: Vec<Spec>,
+    pub sampling: Sampling,
+    pub limits: Vec<Limit>,
+    pub counters: Option<Selection>,
+    pub flush_cache: bool,
+    /// Whether sizes that the machine cannot hold are skipped, since nobody asked for them by name.
+    pub has_default_sizes: bool,
+    /// Whether what the machine cannot run is skipped, not refused.
+    pub is_optional: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Sampling {
+    /// The widest interval, each side of the median, that counts as precise.
+    pub precision: f64,
+    /// For each point; without it, they share the default budget.
+    pub max_time: Option<Duration>,
+}
+
+/// One point.
+#[derive(Clone)]
+pub(crate) struct Spec {
+    /// The index into the step's transports.
+    pub transport: usize,
+    pub variant: Variant,
+    pub size: u64,
+    pub messages: Option<u64>,
+    pub reps: Option<u64>,
+}
+
+impl Step {
+    /// Whether several threads of a rank will call MPI.
+    pub fn needs_mpi_threads(&self) -> bool {
+        self.points
+            .iter()
+            .any(|spec| spec.variant.threaded && self.kind(spec).can(Capability::Communicators))
+    }
+
+    pub fn kind(&self, spec: &Spec) -> &'static Kind {
+        self.transports[spec.transport].0
+    }
+
+    /// A point's entry in the record, as yet without figures.
+    pub fn outcome(&self, spec: &Spec) -> Outcome {
+        Outcome {
+            pattern: self.about.name.into(),
+            transport: self.kind(spec).name.into(),
+            size: spec.size,
+            measure: spec.variant.measure(),
+            params: spec.variant.params.clone(),
+            ..Outcome::default()
+        }
+    }
+
+    /// The step's entry in the record.
+    pub fn entry(&self) -> crate::record::Step {
+        let timed =
+            self.points.first().and_then(|spec| spec.variant.timed).unwrap_or(self.about.timed);
+        crate::record::Step {
+            arguments: self.arguments.clone(),
+            timed: timed.into(),
+            complete: false,
+        }
+    }
+}

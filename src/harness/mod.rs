@@ -1,0 +1,25 @@
+//! Drives patterns over transports: a checked job goes in, and a record comes out.
+
+mod bench;
+mod calibrate;
+mod crew;
+mod job;
+mod journal;
+mod output;
+mod plan;
+mod reduce;
+mod session;
+mod site;
+mod survey;
+mod sweep;
+mod track;
+mod watchdog;
+
+pub(crate) use job::{Sampling, Spec, Step};
+pub(crate) use journal::Journal;
+pub(crate) use output::{Format, Output};
+pub(crate) use site::Site;
+pub(crate) use sweep::DEFAULT_BUDGET;
+pub(crate) use watchdog::Watchdog;
+
+pub(crate) use bench::Bench;

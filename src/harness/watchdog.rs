@@ -1,0 +1,222 @@
+//! The thread that ends a job which cannot go on: stalled, signalled, or failed on one rank.
+//!
+//! It never calls MPI. When a rank exits, the launcher ends the others. So that the job gives one
+//! message, each rank waits a little longer than the one below it before it speaks.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
+
+use super::Journal;
+use crate::transport::Pulse;
+use crate::{Error, failed, units};
+
+const TICK: Duration = Duration::from_millis(50);
+/// After this long without progress, rank 0 saves: the launcher may kill it without warning.
+const SAVE_AFTER: Duration = Duration::from_millis(150);
+/// A rank that only waits for the others knows less than one that waits for a message.
+const BYSTANDER_DELAY: Duration = Duration::from_millis(1500);
+/// Starting and stopping MPI can be slow on a large machine, whatever the timeout.
+const START_UP: Duration = Duration::from_secs(60);
+/// Open MPI's launcher sends SIGCONT a second before it sends SIGTERM.
+const QUIET_AFTER_SIGCONT: Duration = Duration::from_millis(1500);
+
+#[derive(Clone)]
+pub(crate) struct Watchdog(Arc<Shared>);
+
+struct Shared {
+    scene: Mutex<Scene>,
+    timeout: Duration,
+    control: Pulse,
+    /// The first error or panic on this rank.
+    failure: OnceLock<Error>,
+    journal: OnceLock<Arc<Journal>>,
+}
+
+/// What the rank is doing.
+#[derive(Default)]
+struct Scene {
+    rank: usize,
+    host: String,
+    /// None while MPI starts or stops.
+    doing: Option<String>,
+    pulses: Vec<Pulse>,
+    /// Time for filling and checking buffers, which shows no progress.
+    grace: Duration,
+    /// Time that other ranks may need for their part.
+    patience: Duration,
+}
+
+impl Watchdog {
+    /// Starts the thread, and routes panics and signals to it.
+    pub fn start(timeout: Duration, rank: usize, host: String) -> Self {
+        let scene = Mutex::new(Scene { rank, host, ..Scene::default() });
+        let shared = Shared {
+            scene,
+            timeout,
+            control: Pulse::default(),
+            failure: OnceLock::new(),
+            journal: OnceLock::new(),
+        };
+        let watchdog = Self(Arc::new(shared));
+        let (signal, continued) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        for number in [SIGTERM, SIGINT, SIGHUP] {
+            signal_hook::flag::register_usize(number, signal.clone(), number as usize)
+                .expect("a signal that can be caught");
+        }
+        signal_hook::flag::register(SIGCONT, continued.clone())
+            .expect("a signal that can be caught");
+        let watching = watchdog.clone();
+        let thread = std::thread::Builder::new()
+            .stack_size(1 << 20)
+            .spawn(move || watching.watch(&signal, &continued));
+        if thread.is_ok() {
+            let told = watchdog.clone();
+            std::panic::set_hook(Box::new(move |panic| told.take_over(panic)));
+        }
+        watchdog
+    }
+
+    /// The pulse of the control plane.
+    pub fn control_pulse(&self) -> Pulse {
+        self.0.control.clone()
+    }
+
+    pub fn set_rank(&self, rank: usize) {
+        self.scene().rank = rank;
+    }
+
+    pub fn protect(&self, journal: Arc<Journal>) {
+        self.0.journal.get_or_init(|| journal);
+    }
+
+    pub fn enter(&self, doing: Option<String>, grace: Duration) {
+        let scene = &mut *self.scene();
+        (scene.doing, scene.grace, scene.patience) = (doing, grace, Duration::ZERO);
+        scene.pulses.clear();
+    }
+
+    pub fn follow(&self, pulses: Vec<Pulse>) {
+        self.scene().pulses = pulses;
+    }
+
+    /// A rank that waits for others cannot see their progress, so it goes by how long they need.
+    pub fn expect(&self, seconds: f64) {
+        self.scene().patience = Duration::from_secs_f64((10.0 * seconds).min(1e9));
+    }
+
+    fn scene(&self) -> MutexGuard<'_, Scene> {
+        self.0.scene.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps a panicking thread from unwinding through buffers that a library may be using.
+    fn take_over(&self, panic: &std::panic::PanicHookInfo) {
+        let payload = panic.payload();
+        let error = payload.downcast_ref::<Error>().cloned().unwrap_or_else(|| {
+            let text = payload
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(payload.downcast_ref::<&str>().copied());
+            let place = panic.location().map_or(String::new(), ToString::to_string);
+            failed!(
+                "panicked at {place}: {}; this is a bug in the pattern or in rankbench",
+                text.unwrap_or("no message")
+            )
+        });
+        self.0.failure.get_or_init(|| error);
+        loop {
+            std::thread::park();
+        }
+    }
+
+    fn watch(&self, signal: &AtomicUsize, continued: &AtomicBool) -> ! {
+        let (mut beats, mut moved, mut failed, mut quiet_until) =
+            (0, Instant::now(), None, Instant::now());
+        loop {
+            std::thread::sleep(TICK);
+            let (now, scene) = (Instant::now(), self.scene());
+            let seen = scene
+                .pulses
+                .iter()
+                .chain([&self.0.control])
+                .fold(0, |sum: u64, it| sum.wrapping_add(it.beats()));
+            if std::mem::replace(&mut beats, seen) != seen {
+                moved = now;
+            }
+            // The job may have been suspended, which is no stall.
+            if continued.swap(false, SeqCst) {
+                (moved, quiet_until) = (now, now + QUIET_AFTER_SIGCONT);
+            }
+            if let Some(name) = signal_hook::low_level::signal_name(signal.load(SeqCst) as i32) {
+                self.end(
+                    scene.rank == 0,
+                    "stopped",
+                    &failed!("{name} came from the launcher or the user"),
+                );
+            }
+            let error = match self.0.failure.get() {
+                Some(error) => (now - *failed.get_or_insert(now) >= scene.turn())
+                    .then(|| scene.locate(error.clone())),
+                None => scene.stall(now - moved, self.0.timeout),
+            };
+            if let Some(error) = error.filter(|_| now >= quiet_until) {
+                self.end(true, "error", &error);
+            }
+            drop(scene);
+            if let Some(journal) = self.0.journal.get().filter(|_| now - moved >= SAVE_AFTER) {
+                journal.rescue(None);
+            }
+        }
+    }
+
+    fn end(&self, speaks: bool, kind: &str, error: &Error) -> ! {
+        let saved = self.0.journal.get().and_then(|journal| journal.rescue(Some(error)));
+        if speaks {
+            let saved =
+                saved.map_or(String::new(), |path| format!(". What was measured is in {path}"));
+            crate::report::say(&format!("{kind}: {error}{saved}"));
+        }
+        crate::transport::TRANSPORTS.iter().for_each(|kind| (kind.abandon)());
+        signal_hook::low_level::exit(error.status().into())
+    }
+}
+
+impl Scene {
+    /// How long this rank lets the lower ones speak first. It is also rank 0's time to save.
+    fn turn(&self) -> Duration {
+        let place = if self.rank <= 8 { self.rank as u32 } else { 5 + self.rank.ilog2() };
+        if place == 0 { Duration::ZERO } else { SAVE_AFTER + 3 * TICK * place }
+    }
+
+    fn locate(&self, error: Error) -> Error {
+        let doing = self.doing.as_ref().map_or(String::new(), |doing| format!(", at {doing}"));
+        error.at(format!("rank {} on {}{doing}", self.rank, self.host))
+    }
+
+    fn stall(&self, still: Duration, timeout: Duration) -> Option<Error> {
+        let waiting = self.pulses.iter().filter(|pulse| pulse.is_waiting()).collect_vec();
+        let allowed = match (&self.doing, waiting.is_empty()) {
+            (None, _) => timeout.max(START_UP),
+            (_, true) => timeout + self.patience + BYSTANDER_DELAY,
+            (_, false) => timeout,
+        };
+        if still < allowed + self.grace + self.turn() {
+            return None;
+        }
+        let peers = waiting.iter().filter_map(|pulse| pulse.peer()).sorted().dedup().collect_vec();
+        let whom = match peers[..] {
+            [] if self.doing.is_none() => "MPI to start or stop".into(),
+            [] => "the other ranks".into(),
+            [rank] => format!("rank {rank}"),
+            _ => format!("ranks {}", units::some_of(peers)),
+        };
+        Some(self.locate(failed!(
+            "stalled for {} waiting for {whom}. A rank is stopped or dead, a link is down, or a \
+             message was lost; if the link is only very slow, raise --timeout",
+            humantime::format_duration(timeout)
+        )))
+    }
+}

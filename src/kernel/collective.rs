@@ -1,0 +1,166 @@
+//! The base of all collectives: line up, time one call, and check what it delivered.
+
+use super::worker::{Job, hire};
+use crate::host::clock;
+use crate::pattern::{Headline, Part, Point, Staff, Variant};
+use crate::record::figure;
+use crate::transport::content::{self, key};
+use crate::transport::mpi::{Call, MpiEndpoint, Shaped};
+use crate::transport::{AnyEndpoint, Endpoint, Messaging, Peer};
+use crate::{Result, failed, refused, skipped};
+
+const WORD: usize = size_of::<u32>();
+
+/// All ranks make `call`. A step is one call, and the size is one rank's block.
+///
+/// `bus_factor` gives, for a count of ranks, bus bandwidth over algorithm bandwidth.
+pub fn collective(call: Call, bus_factor: fn(f64) -> f64) -> Variant {
+    Variant::new(Headline::SlowestRank, move |point| part(call, point)).annotated(
+        move |outcome, totals| {
+            let bus = outcome.bytes_per_second.unwrap_or(0.0) * bus_factor(totals.ranks as f64);
+            outcome.figures.insert(figure::BUS_BYTES_PER_SECOND.into(), bus);
+        },
+    )
+}
+
+fn part(call: Call, point: &Point) -> Result<Part> {
+    point.world.needs(2)?;
+    let (rank, ranks, block) = (point.world.rank, point.world.size(), point.size);
+    if call == Call::Barrier && block > 0 {
+        return Err(refused!("a barrier carries no data; leave out --sizes"));
+    }
+    if call.reduces() && !block.is_multiple_of(WORD) {
+        return Err(skipped!(
+            "reductions add 4-byte integers, so the size must be a multiple of 4"
+        ));
+    }
+    // A barrier is checked by signals around a ring.
+    let mut neighbours = vec![(rank + ranks - 1) % ranks, (rank + 1) % ranks];
+    neighbours.dedup();
+    neighbours.retain(|_| call == Call::Barrier && point.checking);
+    let signal_only = |rank| Peer { rank, thread: 0, sends: false, receives: false };
+    let next = neighbours.len().saturating_sub(1);
+    let mut wiring = point.wiring(vec![neighbours.into_iter().map(signal_only).collect()]);
+    let [shaped, line_up] = [call, Call::Barrier].map(|call| call.shaped(block, rank, ranks));
+    wiring.scratch = shaped.scratch();
+    let blocks =
+        if matches!(call, Call::Broadcast | Call::Reduce | Call::AllReduce) { 1 } else { ranks };
+    let (seed, checking, bytes) = (point.visit_seed, point.checking, block.saturating_mul(blocks));
+    let job = Collective { call, shaped, line_up, rank, ranks, block, bytes, next, seed, checking };
+    let staff: Staff = Box::new(|mut connected, _| match connected.endpoints.pop() {
+        Some(AnyEndpoint::Mpi(endpoint)) => Ok(vec![hire(*endpoint, job)]),
+        _ => Err(refused!("collectives run on MPI only")),
+    });
+    let is_rooted = matches!(call, Call::Broadcast | Call::Reduce | Call::Gather | Call::Scatter);
+    Ok(Part::new(if is_rooted && rank == 0 { "root" } else { "member" }, wiring, staff))
+}
+
+struct Collective {
+    call: Call,
+    shaped: Shaped,
+    line_up: Shaped,
+    rank: usize,
+    ranks: usize,
+    block: usize,
+    /// The size that algorithm bandwidth divides by the time.
+    bytes: usize,
+    /// The link to the next rank of the ring.
+    next: usize,
+    seed: u64,
+    checking: bool,
+}
+
+impl Collective {
+    /// The content key of the block from one rank to another.
+    fn key(&self, from: usize, to: usize) -> u64 {
+        let is_addressed =
+            matches!(self.call, Call::Scatter | Call::ReduceScatter | Call::AllToAll);
+        key((self.seed, (!self.call.reduces()).then_some(from), is_addressed.then_some(to)))
+    }
+
+    /// What a rank adds to each word of the common content in a reduction.
+    fn addend(&self, rank: usize) -> u32 {
+        key((self.seed, rank)) as u32
+    }
+
+    fn checked_call(&mut self, port: &mut MpiEndpoint) -> Result<()> {
+        self.seed = key(self.seed);
+        let each_word = |block: &mut [u8], change: &dyn Fn(u32) -> u32| {
+            let words = block.as_chunks_mut().0.iter_mut();
+            words.for_each(|word| *word = change(u32::from_ne_bytes(*word)).to_ne_bytes());
+        };
+        let (send, _) = self.shaped.buffers(port.ledger().scratch());
+        for (to, block) in send.chunks_mut(self.block.max(1)).enumerate() {
+            content::fill(self.key(self.rank, to), 0, block);
+            if self.call.reduces() {
+                let addend = self.addend(self.rank);
+                each_word(block, &|word| word.wrapping_add(addend));
+            }
+        }
+        port.collective(self.shaped)?;
+        let (_, receive) = self.shaped.buffers(port.ledger().scratch());
+        let mut expected = vec![0; self.block.min(receive.len())];
+        for (from, block) in receive.chunks(self.block.max(1)).enumerate() {
+            content::fill(self.key(from, self.rank), 0, &mut expected);
+            if self.call.reduces() {
+                let addends =
+                    (0..self.ranks).fold(0u32, |sum, rank| sum.wrapping_add(self.addend(rank)));
+                each_word(&mut expected, &|word| {
+                    word.wrapping_mul(self.ranks as u32).wrapping_add(addends)
+                });
+            }
+            if block != expected {
+                return Err(failed!(
+                    "verification failed: block {from} of the result is wrong. Check the links and the library"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Half of the ranks dawdle; none of them may hear meanwhile that its neighbour is through.
+    fn checked_barrier(&mut self, port: &mut MpiEndpoint) -> Result<()> {
+        self.seed = self.seed.wrapping_add(1);
+        port.expect_acknowledgement(0)?;
+        if self.seed % 2 == self.rank as u64 % 2 {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            // The first poll may only fetch the signal.
+            if port.try_reap(0)? || port.try_reap(0)? {
+                return Err(failed!(
+                    "verification failed: a rank left the barrier before all had entered it"
+                ));
+            }
+        }
+        port.collective(self.shaped)?;
+        port.acknowledge(self.next)?;
+        port.reap(0)
+    }
+
+    /// The nanoseconds of one call. The barrier before it is not timed, and keeps a rank that is
+    /// done early from starting the next call.
+    #[inline]
+    fn timed_call(&self, port: &mut MpiEndpoint) -> Result<u64> {
+        port.collective(self.line_up)?;
+        let start = clock::now();
+        port.collective(self.shaped)?;
+        Ok(clock::now() - start)
+    }
+}
+
+impl Job<MpiEndpoint> for Collective {
+    fn run(&mut self, port: &mut MpiEndpoint, count: u64) -> Result<Option<u64>> {
+        let mut nanos = 0;
+        for _ in 0..count {
+            port.ledger().pulse.begin_wait();
+            match (self.checking, self.call) {
+                (true, Call::Barrier) => self.checked_barrier(port)?,
+                (true, _) => self.checked_call(port)?,
+                (false, Call::Barrier) => port.collective(self.shaped)?,
+                (false, _) => nanos += self.timed_call(port)?,
+            }
+            port.ledger().pulse.end_wait();
+        }
+        port.ledger().tally.add_local(count, self.bytes);
+        Ok((nanos > 0).then_some(nanos))
+    }
+}

@@ -1,0 +1,198 @@
+//! Receivers that do not know the size, on the loops of ping-pong and of the stream.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use clap::ValueEnum;
+use rand::RngExt;
+
+use super::ping_pong::{Inbox, PingPong, side};
+use super::stream::{self, Sending};
+use super::{Kernel, Lengths, Task};
+use crate::Result;
+use crate::pattern::{Part, Point};
+use crate::schedule::{Direction, Fan, Partner, Share, Spoke};
+use crate::transport::content::key;
+use crate::transport::{Arrival, Dynamic, Link, Messaging, Peer};
+
+/// How each message's size is drawn, from 1 byte up to the point's size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum SizeDistribution {
+    Fixed,
+    Uniform,
+    Zipf,
+}
+
+/// Sizes repeat after this many, so that every sample can carry the same ones.
+const DRAWN_SIZES: usize = 256;
+
+struct Drawn {
+    sizes: [usize; DRAWN_SIZES],
+    cursor: usize,
+}
+
+impl Lengths for Drawn {
+    #[inline]
+    fn next(&mut self) -> usize {
+        self.cursor += 1;
+        self.sizes[self.cursor % DRAWN_SIZES]
+    }
+}
+
+/// A way to receive messages of unknown size.
+#[derive(Clone, Copy, Debug)]
+pub struct Probe {
+    pub dynamic: Dynamic,
+    /// Wait in the library for each message; otherwise poll all links in turn.
+    pub blocking: bool,
+    pub sizes: SizeDistribution,
+}
+
+impl Probe {
+    /// Round trips with the partner, which answers each message with one of the same size.
+    pub fn latency(self, point: &Point, partner: Option<Partner>, threads: usize) -> Part {
+        let Some(Partner { rank, leads }) = partner else { return Part::idle(point) };
+        let task = |thread| {
+            let kernel = PingPong { leads, lengths: self.draw(point, thread), inbox: self };
+            Task::new(vec![Peer::with(rank, thread)], kernel)
+        };
+        side(leads, |role| self.part(point, role, (0..threads).map(task).collect()))
+    }
+
+    /// Streams into the fan's centre.
+    pub fn rate(self, point: &Point, fan: Fan) -> Result<Part> {
+        let (threads, sends) =
+            (fan.spokes(point.world, Direction::In)?, !fan.is_centre(point.world.rank));
+        let windows = |spoke: &Spoke| Window {
+            share: spoke.share,
+            arrived: 0.into(),
+            acknowledged: 0.into(),
+        };
+        let windows: Arc<[_]> = threads.iter().flatten().map(windows).collect();
+        let mut first = 0;
+        let tasks = threads.iter().enumerate().map(|(thread, spokes)| {
+            if sends {
+                return stream::task(point, spokes, Sending(self.draw(point, thread)));
+            }
+            let sink = Sink {
+                blocking: self.blocking,
+                window: point.window as u64,
+                left: vec![0; spokes.len()],
+                first,
+                is_shared: threads.len() > 1,
+                windows: windows.clone(),
+            };
+            first += spokes.len();
+            Task::new(spokes.iter().map(|spoke| spoke.peer).collect(), sink)
+        });
+        let part = self.part(point, stream::role(sends), tasks.collect());
+        Ok(stream::in_whole_windows(point, &threads, part).competing(sends))
+    }
+
+    fn part(self, point: &Point, role: &'static str, tasks: Vec<Task>) -> Part {
+        let period = if self.sizes == SizeDistribution::Fixed { 1 } else { DRAWN_SIZES };
+        Part::dynamic(point, role, tasks, self.dynamic).in_runs_of(period)
+    }
+
+    fn draw(self, point: &Point, thread: usize) -> Drawn {
+        let (mut random, size) =
+            (rand_mt::Mt64::new(key((point.seed, point.world.rank, thread))), point.size);
+        let zipf = rand_distr::Zipf::new(size.max(1) as f64, 1.0).expect("positive arguments");
+        let sizes = std::array::from_fn(|_| match self.sizes {
+            SizeDistribution::Uniform if size > 0 => random.random_range(1..=size),
+            SizeDistribution::Zipf => (random.sample(zipf) as usize).min(size),
+            _ => size,
+        });
+        Drawn { sizes, cursor: 0 }
+    }
+}
+
+impl Inbox for Probe {
+    #[inline]
+    fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival> {
+        loop {
+            match port.receive_unsized(0, self.blocking)? {
+                Some(arrival) => return Ok(arrival),
+                None => port.relax(),
+            }
+        }
+    }
+}
+
+/// A link's progress, which any thread that takes one of its messages advances.
+#[repr(align(64))]
+struct Window {
+    share: Share,
+    /// Messages of the current window that have come, and messages of the earlier windows.
+    arrived: AtomicU64,
+    acknowledged: AtomicU64,
+}
+
+/// Takes as many messages as were sent towards this thread, with each link's selector as often as
+/// that link has messages. Links with equal selectors draw on one stock, which is exactly as large
+/// as what their threads ask of it, so every receive is answered whoever takes whose message.
+struct Sink {
+    blocking: bool,
+    window: u64,
+    left: Vec<u64>,
+    /// Where this thread's links start among the rank's.
+    first: usize,
+    is_shared: bool,
+    windows: Arc<[Window]>,
+}
+
+impl Sink {
+    /// The thread that takes the last message of a window acknowledges it.
+    #[inline]
+    fn account(&self, port: &mut impl Messaging, link: Link, count: u64) -> Result<()> {
+        let index = self.first + link;
+        let window = &self.windows[index.checked_sub(self.windows.len()).unwrap_or(index)];
+        // Read before counting: afterwards another thread may close the window.
+        let earlier = window.acknowledged.load(Acquire);
+        let arrived = match self.is_shared {
+            true => window.arrived.fetch_add(1, AcqRel) + 1,
+            false => {
+                let arrived = window.arrived.load(Relaxed) + 1;
+                window.arrived.store(arrived, Relaxed);
+                arrived
+            }
+        };
+        let (all, total) = (earlier + arrived, window.share.of(count));
+        if arrived < self.window && all < total {
+            return Ok(());
+        }
+        // No more can come on this link before the acknowledgement.
+        window.acknowledged.store(if all == total { 0 } else { all }, Release);
+        window.arrived.store(0, Release);
+        port.acknowledge(link)
+    }
+}
+
+impl Kernel for Sink {
+    #[inline]
+    fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
+        self.left
+            .iter_mut()
+            .zip(&self.windows[self.first..])
+            .for_each(|(left, it)| *left = it.share.of(count));
+        let mut remaining: u64 = self.left.iter().sum();
+        while remaining > 0 {
+            let before = remaining;
+            for link in 0..self.left.len() {
+                if self.left[link] == 0 {
+                    continue;
+                }
+                if let Some(arrival) = port.receive_unsized(link, self.blocking)? {
+                    self.left[link] -= 1;
+                    remaining -= 1;
+                    self.account(port, arrival.link, count)?;
+                }
+            }
+            if remaining == before {
+                port.relax();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! Places in a region, drawn before timing from the seeded generator.
+
+use clap::{Args, ValueEnum};
+use rand::RngExt;
+use rand_distr::Zipf;
+use rand_mt::Mt64;
+
+use crate::pattern::Variant;
+use crate::{Result, refused};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Access {
+    Sequential,
+    Random,
+    Zipf,
+}
+
+/// The option that goes with `--access zipf`.
+#[derive(Args, Clone, Copy)]
+#[command(about = None, long_about = None)]
+pub struct Spread {
+    /// The exponent of --access zipf [default: 0.5]
+    #[arg(long)]
+    theta: Option<f64>,
+}
+
+/// An access pattern with its exponent.
+#[derive(Clone, Copy, Debug)]
+pub struct Walk {
+    pub(super) access: Access,
+    theta: f64,
+}
+
+impl Spread {
+    /// A walk for each access pattern.
+    pub fn walks(self, accesses: &[Access]) -> Result<Vec<Walk>> {
+        let theta = self.theta.unwrap_or(0.5);
+        if self.theta.is_some()
+            && !(accesses.contains(&Access::Zipf) && (0.0..=10.0).contains(&theta))
+        {
+            return Err(refused!("--theta is a number from 0 to 10, and goes with --access zipf"));
+        }
+        Ok(accesses.iter().map(|&access| Walk { access, theta }).collect())
+    }
+}
+
+impl Walk {
+    pub(super) fn label(self, variant: Variant) -> Variant {
+        let variant = variant.choice("access", self.access);
+        if self.access == Access::Zipf { variant.param("theta", self.theta) } else { variant }
+    }
+}
+
+/// A rank's threads draw at most this many places ahead between them; a longer sample repeats them.
+const MOST_DRAWN: usize = 1 << 20;
+
+/// An endless sequence of numbers below `places`. Equal arguments and calls give equal sequences.
+pub(super) struct Offsets {
+    walk: Walk,
+    places: usize,
+    random: Box<Mt64>,
+    zipf: Zipf<f64>,
+    drawn: Vec<usize>,
+    most: usize,
+    cursor: usize,
+}
+
+impl Offsets {
+    /// For one of `threads` threads of a rank.
+    pub fn new(walk: Walk, places: usize, seed: u64, threads: usize) -> Self {
+        let (random, most) = (Box::new(Mt64::new(seed)), (MOST_DRAWN / threads).max(1));
+        let zipf = Zipf::new(places.max(1) as f64, walk.theta).expect("checked by `walks`");
+        Self { walk, places: places.max(1), random, zipf, drawn: vec![], most, cursor: 0 }
+    }
+
+    /// Draws the next `count`. They are new for each sample, so that none is cached from the last.
+    pub fn draw(&mut self, count: u64) {
+        /// Scatters the popular places over the region. Being prime, it maps no two to one.
+        const SCATTER: u128 = 11_400_714_819_323_198_549;
+        if self.walk.access == Access::Sequential {
+            return;
+        }
+        let draw = |_| match self.walk.access {
+            Access::Zipf => {
+                (self.random.sample(self.zipf) as u128 * SCATTER % self.places as u128) as usize
+            }
+            _ => self.random.random_range(0..self.places),
+        };
+        self.cursor = 0;
+        self.drawn.clear();
+        self.drawn.extend((0..count.clamp(1, self.most as u64)).map(draw));
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> usize {
+        let (at, period) =
+            (self.cursor, if self.drawn.is_empty() { self.places } else { self.drawn.len() });
+        self.cursor = if at + 1 == period { 0 } else { at + 1 };
+        self.drawn.get(at).copied().unwrap_or(at)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    fn sample(access: Access, theta: f64, places: usize, count: u64) -> Vec<usize> {
+        let mut offsets = Offsets::new(Walk { access, theta }, places, 1, 1);
+        offsets.draw(count);
+        (0..count).map(|_| offsets.next()).collect()
+    }
+
+    #[test]
+    fn sequential_wraps_around() {
+        assert_eq!(sample(Access::Sequential, 0.0, 3, 5), [0, 1, 2, 0, 1]);
+    }
+
+    #[test]
+    fn zipf_reaches_every_place_and_favours_few() {
+        let most_popular = |access| {
+            let counts = sample(access, 1.0, 64, 64_000).into_iter().counts();
+            assert!(counts.keys().copied().sorted().eq(0..64));
+            counts.into_values().max().unwrap()
+        };
+        // The first of 64 places has 1/H(64) = 21.1% under exponent 1.
+        assert!((13_000..14_000).contains(&most_popular(Access::Zipf)));
+        assert!(most_popular(Access::Random) < 1150);
+    }
+}

@@ -1,0 +1,55 @@
+//! Round trips, one at a time.
+
+use super::{Kernel, Lengths, Task};
+use crate::Result;
+use crate::pattern::{Part, Point};
+use crate::schedule::Partner;
+use crate::transport::{Arrival, Messaging, Peer};
+
+/// How a thread gets its next message.
+pub(super) trait Inbox: Send + 'static {
+    fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival>;
+}
+
+/// Messages of a known size on link 0.
+impl Inbox for usize {
+    #[inline]
+    fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival> {
+        port.receive(0, *self).map(|()| Arrival { link: 0, len: *self })
+    }
+}
+
+pub(super) struct PingPong<L, I> {
+    pub leads: bool,
+    pub lengths: L,
+    pub inbox: I,
+}
+
+impl<L: Lengths, I: Inbox> Kernel for PingPong<L, I> {
+    #[inline]
+    fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
+        for _ in 0..count {
+            if self.leads {
+                port.send(0, self.lengths.next())?;
+                self.inbox.receive(port)?;
+            } else {
+                let Arrival { link, len } = self.inbox.receive(port)?;
+                port.send(link, len)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The part of the rank that starts the round trips and times them, or of the one that answers.
+pub(super) fn side(leads: bool, part: impl FnOnce(&'static str) -> Part) -> Part {
+    if leads { part("ping") } else { part("pong").untimed() }
+}
+
+/// `threads` independent conversations with the partner. A step is a round trip.
+pub fn ping_pong(point: &Point, partner: Option<Partner>, threads: usize) -> Part {
+    let Some(Partner { rank, leads }) = partner else { return Part::idle(point) };
+    let kernel = || PingPong { leads, lengths: point.size, inbox: point.size };
+    let tasks = (0..threads).map(|thread| Task::new(vec![Peer::with(rank, thread)], kernel()));
+    side(leads, |role| Part::messaging(point, role, tasks.collect()))
+}

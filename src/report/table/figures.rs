@@ -1,0 +1,303 @@
+//! The tables of points that have one measure: a row for each, then ranks and counters.
+
+use itertools::Itertools;
+
+use super::sheet::{Column, Page};
+use crate::record::{Measure, Outcome, RankOutcome, Record, Time, figure, flag, plain};
+use crate::report::points::{self, Quantity};
+use crate::units::{self, number};
+
+/// How many competing ranks' shares fit in a row.
+const MOST_SHARES: usize = 8;
+
+/// The columns that tell rows apart.
+pub(super) struct Keys {
+    transport: bool,
+    params: Vec<String>,
+}
+
+impl Keys {
+    pub fn of(outcomes: &[&Outcome]) -> Self {
+        let all =
+            outcomes.iter().flat_map(|outcome| &outcome.params).unique().map(|(name, _)| name);
+        Self {
+            transport: !outcomes.iter().map(|it| &it.transport).all_equal(),
+            params: all.duplicates().cloned().sorted().collect(),
+        }
+    }
+
+    pub fn columns(&self, rows: &[&Outcome]) -> Vec<Column> {
+        let params = self.params.iter().map(|name| {
+            Column::key(
+                name.replace('_', "-"),
+                rows.iter().map(|it| it.params.get(name).map(plain)),
+            )
+        });
+        let transport = Column::key(
+            "transport",
+            rows.iter().map(|it| self.transport.then(|| it.transport.clone())),
+        );
+        params
+            .chain([
+                Column::key("size", rows.iter().map(|it| Some(units::bytes(it.size)))),
+                transport,
+            ])
+            .collect()
+    }
+}
+
+fn micros(seconds: f64) -> String {
+    number(seconds * 1e6)
+}
+
+pub(super) fn write(page: &mut Page, record: &Record, outcomes: &[&Outcome], per_rank: bool) {
+    let keys = Keys::of(outcomes);
+    let mut columns = keys.columns(outcomes);
+    columns.extend(match outcomes[0].measure {
+        Measure::Latency => latency(outcomes),
+        Measure::Rate => rate(outcomes),
+    });
+    let has_several =
+        |it: &Outcome| it.per_rank.iter().filter(|rank| rank.time.is_some()).count() > 2;
+    let slowest =
+        |it: &&Outcome| it.slowest_rank.filter(|_| has_several(it)).map(|rank| rank.to_string());
+    columns.push(Column::figures("slowest\nrank", outcomes.iter().map(slowest)));
+    columns.push(Column::words("flags", flags(outcomes)));
+    columns.extend(particular(outcomes));
+    page.table(columns);
+    if keys.transport {
+        side_by_side(page, outcomes);
+    }
+    if per_rank {
+        ranks(page, record, &keys, outcomes);
+    }
+    counters(page, &keys, outcomes);
+}
+
+fn of_time(
+    title: &str,
+    outcomes: &[&Outcome],
+    cell: impl Fn(&Outcome, Time) -> Option<String>,
+) -> Column {
+    Column::figures(title, outcomes.iter().map(|outcome| cell(outcome, outcome.time?)))
+}
+
+fn latency(outcomes: &[&Outcome]) -> Vec<Column> {
+    let of_tail = |title, cell: fn(crate::record::Tail) -> Option<f64>| {
+        Column::figures(title, outcomes.iter().map(|it| cell(it.tail?).map(micros)))
+    };
+    let is_collective = outcomes[0].figures.contains_key(figure::RANK_MEAN_SECONDS);
+    let mut columns = vec![
+        of_time("median\nµs", outcomes, |_, time| Some(micros(time.median))),
+        of_time("95% interval\nin this launch", outcomes, |_, time| {
+            Some(time.ci95?.map(micros).join("-"))
+        }),
+        of_time("average\nµs", outcomes, |_, time| Some(micros(time.mean))),
+        of_time("min\nµs", outcomes, |_, time| Some(micros(time.min))),
+        of_tail("p99\nµs", |tail| Some(tail.p99)),
+        of_tail("p99.9\nµs", |tail| tail.p999),
+    ];
+    if is_collective {
+        let of_figure = |title, name, scale: f64| {
+            Column::figures(
+                title,
+                outcomes.iter().map(|it| {
+                    it.figures.get(name).filter(|&&it| it > 0.0).map(|it| number(it * scale))
+                }),
+            )
+        };
+        columns.splice(
+            2..,
+            [
+                of_figure("rank mean\nµs", figure::RANK_MEAN_SECONDS, 1e6),
+                of_tail("p99\nµs", |tail| Some(tail.p99)),
+                Column::figures(
+                    "algorithm\nMB/s",
+                    outcomes.iter().map(|it| {
+                        it.bytes_per_second.filter(|&it| it > 0.0).map(|it| number(it / 1e6))
+                    }),
+                ),
+                of_figure("bus\nMB/s", figure::BUS_BYTES_PER_SECOND, 1e-6),
+            ],
+        );
+    }
+    columns
+}
+
+fn rate(outcomes: &[&Outcome]) -> Vec<Column> {
+    let is_given = outcomes[0].params.contains_key("window");
+    let millions = |seconds: f64| Some(number(1e-6 / seconds));
+    let interval = |it: &Outcome, time: Time| {
+        let [quick, slow] = time.ci95?.map(|seconds| number(Quantity::of(it).value(it, seconds)));
+        Some(format!(
+            "{slow}-{quick}{}",
+            if Quantity::of(it) == Quantity::Bandwidth { "" } else { " M/s" }
+        ))
+    };
+    vec![
+        Column::figures(
+            "window",
+            outcomes.iter().map(|it| it.resolved.get("window").filter(|_| !is_given).map(plain)),
+        ),
+        of_time("median\nMB/s", outcomes, |it, time| {
+            Some(number(Quantity::Bandwidth.value(it, time.median)))
+        }),
+        of_time("95% interval\nin this launch", outcomes, interval),
+        of_time("median\nM msg/s", outcomes, |_, time| millions(time.median)),
+        of_time("average\nM msg/s", outcomes, |_, time| millions(time.mean)),
+        of_time("best\nM msg/s", outcomes, |_, time| millions(time.min)),
+    ]
+}
+
+/// The header has the flags that hold for every row.
+fn flags<'a>(outcomes: &'a [&Outcome]) -> impl Iterator<Item = Option<String>> + 'a {
+    let is_in_header = |word: &str| {
+        word == flag::SAME_HOST
+            || (word == flag::OVERSUBSCRIBED
+                && outcomes.iter().all(|it| it.flags.iter().any(|it| it == word)))
+    };
+    outcomes.iter().map(move |outcome| {
+        Some(outcome.flags.iter().filter(|word| !is_in_header(word)).join(" "))
+            .filter(|words| !words.is_empty())
+    })
+}
+
+/// The figures that only some patterns have.
+fn particular(outcomes: &[&Outcome]) -> Vec<Column> {
+    let shares = |it: &Outcome| it.per_rank.iter().filter_map(|rank| rank.share).collect_vec();
+    let competing = |cell: fn(&Outcome, Vec<f64>) -> Option<String>| {
+        outcomes.iter().map(move |it| {
+            Some(shares(it)).filter(|all| all.len() > 1).and_then(|all| cell(it, all))
+        })
+    };
+    let percent = |_: &Outcome, shares: Vec<f64>| match shares
+        .iter()
+        .minmax_by(|a, b| a.total_cmp(b))
+        .into_option()?
+    {
+        (low, high) if shares.len() > MOST_SHARES => {
+            Some(format!("{} to {}", number(low * 100.0), number(high * 100.0)))
+        }
+        _ => Some(shares.iter().map(|share| format!("{:.1}", share * 100.0)).join(" ")),
+    };
+    let mut columns = vec![
+        Column::figures(
+            "fairness\n(Jain)",
+            competing(|it, _| it.figures.get(figure::FAIRNESS).map(|it| format!("{it:.3}"))),
+        ),
+        Column::words("shares by rank\n%", competing(percent)),
+    ];
+    let [build, copy, post, wait] = figure::PHASES;
+    let figures = [
+        ("successes\nM/s", figure::SUCCESSES_PER_SECOND, 1e-6),
+        ("mean pair\nMB/s", figure::PAIR_BYTES_PER_SECOND, 1e-6),
+        ("records\nM/s", figure::RECORDS_PER_SECOND, 1e-6),
+        ("build\nns/msg", build, 1e9),
+        ("copy\nns/msg", copy, 1e9),
+        ("post\nns/msg", post, 1e9),
+        ("wait\nns/msg", wait, 1e9),
+    ];
+    columns.extend(figures.map(|(title, name, scale)| {
+        Column::figures(
+            title,
+            outcomes.iter().map(|it| it.figures.get(name).map(|it| number(it * scale))),
+        )
+    }));
+    columns
+}
+
+/// The medians again, with a column for each transport.
+fn side_by_side(page: &mut Page, outcomes: &[&Outcome]) {
+    let transports = points::grouped(outcomes.iter().copied(), |it| &it.transport);
+    let params =
+        transports.iter().flat_map(|(_, all)| Keys::of(all).params).sorted().dedup().collect_vec();
+    let keys = Keys { transport: false, params };
+    let key = |it: &&Outcome| {
+        (it.size, keys.params.iter().map(|name| it.params.get(name).cloned()).collect_vec())
+    };
+    let rows = points::grouped(outcomes.iter().copied(), key);
+    let quantity = outcomes
+        .iter()
+        .map(|it| Quantity::of(it))
+        .find(|&it| it != Quantity::MessageRate)
+        .unwrap_or(Quantity::MessageRate);
+    let mut columns = keys.columns(&rows.iter().map(|(_, row)| row[0]).collect_vec());
+    columns.extend(transports.iter().map(|(name, _)| {
+        let cell = |row: &Vec<&Outcome>| {
+            row.iter()
+                .find(|it| it.transport == **name)
+                .and_then(|it| Some(number(quantity.value(it, it.time?.median))))
+        };
+        Column::figures(
+            format!("{name}\n{}", quantity.unit()),
+            rows.iter().map(|(_, row)| cell(row)),
+        )
+    }));
+    page.table(columns);
+}
+
+fn ranks(page: &mut Page, record: &Record, keys: &Keys, outcomes: &[&Outcome]) {
+    let (points, ranks): (Vec<_>, Vec<&RankOutcome>) =
+        outcomes.iter().flat_map(|&it| it.per_rank.iter().map(move |rank| (it, rank))).unzip();
+    let each = |cell: &dyn Fn(&RankOutcome) -> Option<String>| {
+        ranks.iter().map(|rank| cell(rank)).collect_vec()
+    };
+    let quantity = if outcomes[0].measure == Measure::Latency {
+        Quantity::Latency
+    } else {
+        Quantity::MessageRate
+    };
+    let figure = |title: &str, quantity: Quantity, pick: fn(Time) -> f64| {
+        let cells = points
+            .iter()
+            .zip(&ranks)
+            .map(|(it, rank)| Some(number(quantity.value(it, pick(rank.time?)))));
+        Column::figures(format!("{title}\n{}", quantity.unit()), cells)
+    };
+    let mut columns = keys.columns(&points);
+    columns.extend([
+        Column::key("rank", each(&|it| Some(it.rank.to_string()))),
+        Column::words("host", each(&|it| Some(record.host(it.rank).into()))),
+        Column::words("role", each(&|it| Some(it.role.clone()))),
+        Column::words(
+            "peers",
+            each(&|it| Some(units::some_of(&it.peers)).filter(|text| !text.is_empty())),
+        ),
+        Column::figures("messages", each(&|it| Some(it.messages.to_string()))),
+    ]);
+    columns.extend(
+        (quantity != Quantity::Latency)
+            .then(|| figure("median", Quantity::Bandwidth, |time| time.median)),
+    );
+    columns.extend([
+        figure("median", quantity, |time| time.median),
+        figure("average", quantity, |time| time.mean),
+        figure("best", quantity, |time| time.min),
+        Column::figures("share\n%", each(&|it| it.share.map(|share| number(share * 100.0)))),
+    ]);
+    page.table(columns);
+}
+
+fn counters(page: &mut Page, keys: &Keys, outcomes: &[&Outcome]) {
+    let all = outcomes.iter().flat_map(|&it| it.counters.iter().map(move |counter| (it, counter)));
+    let (points, counters): (Vec<_>, Vec<_>) =
+        all.clone().filter(|(_, counter)| counter.unavailable.is_none()).unzip();
+    let mut columns = keys.columns(&points);
+    columns.extend([
+        Column::words("counter", counters.iter().map(|it| Some(it.name.clone()))),
+        Column::words("unit", counters.iter().map(|it| it.unit.clone())),
+        Column::figures("total", counters.iter().map(|it| it.total.map(number))),
+        Column::figures("per message", counters.iter().map(|it| it.per_message.map(number))),
+        Column::figures("per second", counters.iter().map(|it| it.per_second.map(number))),
+    ]);
+    page.table(columns);
+    let missing = all
+        .filter_map(|(_, counter)| Some((&counter.name, counter.unavailable.as_ref()?)))
+        .unique();
+    for (why, names) in points::grouped(missing, |(_, why)| *why) {
+        page.paragraph(&format!(
+            "Unavailable: {}: {why}.",
+            names.iter().map(|(name, _)| name).join(", ")
+        ));
+    }
+}

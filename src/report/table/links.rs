@@ -1,0 +1,116 @@
+//! The links of a survey: a matrix when it is small, else their distribution and the worst.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::sheet::{Column, Page};
+use crate::record::{LinkOutcome, Measure, Outcome, Record, figure};
+use crate::report::points::Quantity;
+use crate::units::number;
+
+const LARGEST_MATRIX: usize = 10;
+const WORST_SHOWN: usize = 10;
+
+/// Whether the links are all that were measured, not those of a bisection's worst pairing.
+pub(super) fn is_matrix(outcome: &Outcome) -> bool {
+    !outcome.links.is_empty() && !outcome.figures.contains_key(figure::PAIR_BYTES_PER_SECOND)
+}
+
+pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome) {
+    let Some(time) = outcome.time.filter(|_| !outcome.links.is_empty()) else { return };
+    let quantity = Quantity::of(outcome);
+    let what = format!(
+        "{} on {}, {}",
+        quantity.name(),
+        outcome.transport,
+        crate::units::bytes(outcome.size)
+    );
+    let value = |seconds| number(quantity.value(outcome, seconds));
+    let ranks = outcome
+        .links
+        .iter()
+        .flat_map(|link| [link.from, link.to])
+        .unique()
+        .take(LARGEST_MATRIX + 1)
+        .sorted()
+        .collect_vec();
+    let mut links = outcome.links.iter().collect_vec();
+    links.sort_unstable_by(|a, b| b.time.total_cmp(&a.time));
+    if !is_matrix(outcome) {
+        let [worst, median, best] =
+            [time.max, time.median, time.min].map(|seconds| quantity.show(outcome, seconds));
+        page.paragraph(&format!(
+            "Over {} pairings, the total {what}, is {worst} at worst, {median} at the median and {best} at best. The slowest pairs of the worst pairing:",
+            outcome.samples
+        ));
+    } else if ranks.len() <= LARGEST_MATRIX {
+        let how =
+            if outcome.measure == Measure::Rate { ", from the row to the column" } else { "" };
+        page.paragraph(&format!("Each link's {what}, in {}{how}:", quantity.unit()));
+        return page.table(matrix(record, outcome, &ranks, value));
+    } else {
+        page.paragraph(&format!("The links' {what}, in {}; then the worst:", quantity.unit()));
+        page.table(distribution(record, &links, value));
+    }
+    links.truncate(WORST_SHOWN);
+    let end = |rank| Some(format!("{} (rank {rank})", record.host(rank)));
+    page.table(vec![
+        Column::words("from", links.iter().map(|link| end(link.from))),
+        Column::words("to", links.iter().map(|link| end(link.to))),
+        Column::figures(quantity.unit(), links.iter().map(|link| Some(value(link.time)))),
+    ]);
+}
+
+fn matrix(
+    record: &Record,
+    outcome: &Outcome,
+    ranks: &[usize],
+    value: impl Fn(f64) -> String,
+) -> Vec<Column> {
+    let times: HashMap<_, _> =
+        outcome.links.iter().map(|link| ((link.from, link.to), link.time)).collect();
+    let mirrored =
+        |from, to| times.get(&(to, from)).filter(|_| outcome.measure == Measure::Latency);
+    let cell = |from, to| {
+        Some(times.get(&(from, to)).or(mirrored(from, to)).map_or("-".into(), |&time| value(time)))
+    };
+    let keys = [
+        Column::key("host", ranks.iter().map(|&rank| Some(record.host(rank).into()))),
+        Column::key("rank", ranks.iter().map(|rank| Some(rank.to_string()))),
+    ];
+    let columns = ranks
+        .iter()
+        .map(|&to| Column::figures(to.to_string(), ranks.iter().map(|&from| cell(from, to))));
+    keys.into_iter().chain(columns).collect()
+}
+
+/// Quantiles of `links`, which are sorted worst first, within hosts and across them.
+fn distribution(
+    record: &Record,
+    links: &[&LinkOutcome],
+    value: impl Fn(f64) -> String,
+) -> Vec<Column> {
+    let (within, across): (Vec<&LinkOutcome>, Vec<_>) =
+        links.iter().partition(|link| record.host(link.from) == record.host(link.to));
+    let classes = [("across hosts", across), ("within a host", within)]
+        .into_iter()
+        .filter(|(_, links)| !links.is_empty())
+        .collect_vec();
+    let quantiles =
+        [("worst", 0), ("1%", 1), ("10%", 10), ("median", 50), ("90%", 90), ("best", 100)].map(
+            |(title, percent)| {
+                Column::figures(
+                    title,
+                    classes.iter().map(|(_, links)| {
+                        Some(value(links[(links.len() - 1) * percent / 100].time))
+                    }),
+                )
+            },
+        );
+    let keys = [
+        Column::key("", classes.iter().map(|(name, _)| Some((*name).into()))),
+        Column::key("links", classes.iter().map(|(_, links)| Some(links.len().to_string()))),
+    ];
+    keys.into_iter().chain(quantiles).collect()
+}

@@ -1,0 +1,185 @@
+//! Many ranks around a few: the shape of fan-in and fan-out.
+
+use clap::{Args, ValueEnum};
+use itertools::iproduct;
+
+use crate::options::{Counts, List, MAX_THREADS};
+use crate::pattern::{Variant, World};
+use crate::transport::Peer;
+use crate::{Result, refused, units};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum HubMode {
+    /// Threads of rank 0
+    Threads,
+    /// Ranks 0 to N-1
+    Processes,
+}
+
+/// The options for the few at the centre.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Hub {
+    /// How many threads or processes are at the centre (in fan-out they send)
+    #[arg(long, value_name = "COUNTS", default_value = "1")]
+    receivers: Counts,
+    /// Whether they are threads of rank 0, or ranks 0 to N-1
+    #[arg(long, value_name = "threads,processes", default_value = "threads")]
+    receiver_mode: List<HubMode>,
+}
+
+impl Hub {
+    /// The variant that `make` gives for each centre, with `threads` in each other rank.
+    pub fn variants(
+        &self,
+        threads: usize,
+        make: impl Fn(Fan) -> Variant,
+    ) -> impl Iterator<Item = Variant> {
+        iproduct!(self.receiver_mode.iter(), self.receivers.iter()).map(move |(mode, centres)| {
+            let variant = make(Fan { centres, mode, threads });
+            let variant = variant.param("receivers", centres).choice("receiver_mode", mode);
+            variant.threaded(mode == HubMode::Threads && centres > 1)
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    In,
+    Out,
+}
+
+/// A link's part of its sender's messages, which are dealt evenly over the sender's links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    index: u64,
+    links: u64,
+}
+
+impl Share {
+    /// The share of a sender's only link.
+    pub const ALL: Self = Self { index: 0, links: 1 };
+
+    #[inline]
+    pub fn of(self, count: u64) -> u64 {
+        if self.links == 1 {
+            return count;
+        }
+        count / self.links + u64::from(self.index < count % self.links)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spoke {
+    pub peer: Peer,
+    pub share: Share,
+}
+
+/// The centre's members and the other ranks' threads are dealt to each other in turn until both
+/// have all had one, so any two counts work.
+#[derive(Clone, Copy, Debug)]
+pub struct Fan {
+    pub centres: usize,
+    pub mode: HubMode,
+    /// Threads in each rank outside the centre.
+    pub threads: usize,
+}
+
+impl Fan {
+    fn centre_ranks(self) -> usize {
+        if self.mode == HubMode::Threads { 1 } else { self.centres }
+    }
+
+    pub fn is_centre(self, rank: usize) -> bool {
+        rank < self.centre_ranks()
+    }
+
+    /// Refuses a centre that the job or a rank cannot hold.
+    pub fn check(self, world: &World) -> Result<()> {
+        world.needs(2)?;
+        if self.centre_ranks() >= world.size() {
+            return Err(refused!(
+                "{} as processes leave none of the {} ranks to talk to them; start at least {} \
+                 ranks, or use --receiver-mode threads",
+                units::counted(self.centres, "receiver"),
+                world.size(),
+                self.centres + 1,
+            ));
+        }
+        if self.mode == HubMode::Threads && self.centres as u64 > MAX_THREADS {
+            return Err(refused!(
+                "a rank has at most {MAX_THREADS} threads; use --receiver-mode processes"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The links of each of this rank's threads.
+    pub fn spokes(self, world: &World, direction: Direction) -> Result<Vec<Vec<Spoke>>> {
+        self.check(world)?;
+        let (first, at_centre) = (self.centre_ranks(), self.is_centre(world.rank));
+        let leaves = (world.size() - first) * self.threads;
+        let (edges, senders) = (
+            leaves.max(self.centres),
+            if direction == Direction::In { leaves } else { self.centres },
+        );
+        let sends = at_centre == (direction == Direction::Out);
+        let spoke = |edge: usize| {
+            let (leaf, centre) = (edge % leaves, edge % self.centres);
+            let (rank, thread) = match (at_centre, self.mode) {
+                (true, _) => (first + leaf / self.threads, leaf % self.threads),
+                (false, HubMode::Threads) => (0, centre),
+                (false, HubMode::Processes) => (centre, 0),
+            };
+            let links = (edges - edge % senders).div_ceil(senders) as u64;
+            let share = Share { index: (edge / senders) as u64, links };
+            Spoke { peer: Peer { rank, thread, sends, receives: !sends }, share }
+        };
+        let (own, stride) = match (at_centre, self.mode) {
+            (true, HubMode::Threads) => (0..self.centres, self.centres),
+            (true, HubMode::Processes) => (world.rank..world.rank + 1, self.centres),
+            (false, _) => (
+                (world.rank - first) * self.threads..(world.rank - first + 1) * self.threads,
+                leaves,
+            ),
+        };
+        Ok(own.map(|own| (own..edges).step_by(stride).map(spoke).collect()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(300))]
+
+        #[test]
+        fn both_ends_agree_and_each_sender_sends_the_count(
+            centres in 1..6usize, others in 1..6usize, threads in 1..4usize,
+            as_threads: bool, inward: bool, count in 0..100u64,
+        ) {
+            let mode = if as_threads { HubMode::Threads } else { HubMode::Processes };
+            let direction = if inward { Direction::In } else { Direction::Out };
+            let fan = Fan { centres, mode, threads };
+            let hosts = vec![0; fan.centre_ranks() + others];
+            let all: Vec<_> = (0..hosts.len())
+                .map(|rank| fan.spokes(&World { rank, hosts: hosts.clone() }, direction).unwrap())
+                .collect();
+            for (rank, threads) in all.iter().enumerate() {
+                for (thread, spokes) in threads.iter().enumerate() {
+                    for &Spoke { peer, share } in spokes {
+                        let own = Peer { rank, thread, sends: peer.receives, receives: peer.sends };
+                        let mirror = Spoke { peer: own, share };
+                        prop_assert!(all[peer.rank][peer.thread].contains(&mirror));
+                    }
+                    if spokes[0].peer.sends {
+                        prop_assert_eq!(spokes.iter().map(|it| it.share.of(count)).sum::<u64>(), count);
+                    }
+                }
+            }
+        }
+    }
+}

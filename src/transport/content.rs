@@ -1,0 +1,178 @@
+//! Seeded message content, and the check that every message arrives whole, once and in order.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Mutex;
+
+use super::Wiring;
+use crate::{Result, failed};
+
+/// The content key of the region that records are gathered from.
+pub(crate) const SOURCE_KEY: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Gives messages their content and judges it. Links are numbered across the rank's threads.
+pub(crate) trait Checker: Send + Sync {
+    fn fill(&self, link: usize, message: &mut [u8]);
+    fn check(&self, link: usize, message: &[u8]) -> Result<()>;
+
+    /// Called when all ranks are done.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A number that depends on every part, and is the same on every rank.
+pub(crate) fn key(parts: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    parts.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Writes the bytes from `offset` on of the endless content that `key` stands for.
+pub(crate) fn fill(key: u64, offset: usize, bytes: &mut [u8]) {
+    let word = |index: usize| (key | 1).wrapping_mul(index as u64).wrapping_add(key).to_le_bytes();
+    let lead = (offset.wrapping_neg() % 8).min(bytes.len());
+    let (head, body) = bytes.split_at_mut(lead);
+    head.copy_from_slice(&word(offset / 8)[offset % 8..][..lead]);
+    let first = offset.div_ceil(8);
+    let (words, tail) = body.as_chunks_mut();
+    tail.copy_from_slice(&word(first + words.len())[..tail.len()]);
+    words.iter_mut().zip(first..).for_each(|(bytes, index)| *bytes = word(index));
+}
+
+/// Where `bytes` first differs from what [`fill`] would write.
+pub(crate) fn first_difference(key: u64, offset: usize, bytes: &[u8]) -> Option<usize> {
+    const PIECE: usize = 1024;
+    let mut expected = [0; PIECE];
+    bytes.chunks(PIECE).zip((0..).step_by(PIECE)).find_map(|(piece, start)| {
+        fill(key, offset + start, &mut expected[..piece.len()]);
+        let differing = || piece.iter().zip(&expected).position(|(got, want)| got != want);
+        (*piece != expected[..piece.len()]).then(differing)?.map(|at| start + at)
+    })
+}
+
+/// A rank and one of its threads.
+type End = (usize, usize);
+
+/// Content that depends on both ends, the message's number on its link, and its length.
+pub(crate) struct Sequenced {
+    seed: u64,
+    /// How far out of order threads that share a wildcard can see one link's messages.
+    slack: u64,
+    links: Vec<(End, End, Mutex<Numbers>)>,
+}
+
+#[derive(Default)]
+struct Numbers {
+    sent: u64,
+    /// One past the highest number received.
+    received: u64,
+    /// Lower numbers that have not come yet.
+    missing: Vec<u64>,
+}
+
+impl Sequenced {
+    pub fn new(wiring: &Wiring, rank: usize, seed: u64) -> Self {
+        let shared = wiring.dynamic.is_some() && wiring.threads.len() > 1;
+        let slack = if shared { 2 * wiring.threads.len() as u64 } else { 0 };
+        let link = |(thread, peer): (usize, super::Peer)| {
+            ((rank, thread), (peer.rank, peer.thread), Mutex::default())
+        };
+        Self { seed, slack, links: wiring.links().map(link).collect() }
+    }
+}
+
+impl Checker for Sequenced {
+    fn fill(&self, link: usize, message: &mut [u8]) {
+        let (own, peer, numbers) = &self.links[link];
+        let mut numbers = numbers.lock().expect("a panic ends the job");
+        fill(key((self.seed, own, peer, numbers.sent, message.len())), 0, message);
+        numbers.sent += 1;
+    }
+
+    fn check(&self, link: usize, message: &[u8]) -> Result<()> {
+        let (own, peer, numbers) = &self.links[link];
+        let Numbers { received, missing, .. } = &mut *numbers.lock().expect("a panic ends the job");
+        let len = message.len();
+        let difference =
+            |number| first_difference(key((self.seed, peer, own, number, len)), 0, message);
+        let mut candidates = missing.iter().copied().chain(*received..=*received + self.slack);
+        let Some(number) = candidates.find(|&number| difference(number).is_none()) else {
+            return Err(failed!(
+                "verification failed: message {received} from rank {} ({len} bytes) is wrong at \
+                 byte {}; it was corrupted or cut short, or one was lost, repeated or \
+                 misdelivered. Check the link, the adapter and the library",
+                peer.0,
+                difference(*received).unwrap_or(0),
+            ));
+        };
+        missing.retain(|&other| other != number);
+        missing.extend(*received..number);
+        *received = (number + 1).max(*received);
+        Ok(())
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.links.iter().try_for_each(|(_, (rank, _), numbers)| {
+            match numbers.lock().expect("a panic ends the job").missing.first() {
+                Some(number) => Err(failed!(
+                    "verification failed: message {number} from rank {rank} never came"
+                )),
+                None => Ok(()),
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::transport::Peer;
+
+    /// A sender's first three messages, and the checker of a receiver with this slack.
+    fn link(slack: u64) -> ([[u8; 20]; 3], Sequenced) {
+        let end = |rank, peer| {
+            let wiring = Wiring { threads: vec![vec![Peer::with(peer, 0)]], ..Wiring::default() };
+            Sequenced { slack, ..Sequenced::new(&wiring, rank, 1) }
+        };
+        let (sender, mut messages) = (end(0, 1), [[0; 20]; 3]);
+        messages.iter_mut().for_each(|message| sender.fill(0, message));
+        (messages, end(1, 0))
+    }
+
+    #[test]
+    fn short_lost_and_repeated_messages_are_caught() {
+        let ([first, second, third], receiver) = link(0);
+        assert!(receiver.check(0, &first[..19]).is_err());
+        assert!(receiver.check(0, &second).is_err());
+        receiver.check(0, &first).unwrap();
+        assert!(receiver.check(0, &first).is_err());
+        assert!(receiver.check(0, &third).is_err());
+    }
+
+    #[test]
+    fn threads_may_reorder_but_not_lose() {
+        let ([first, second, third], receiver) = link(2);
+        receiver.check(0, &third).unwrap();
+        receiver.check(0, &first).unwrap();
+        assert!(receiver.check(0, &first).is_err());
+        assert!(receiver.finish().is_err());
+        receiver.check(0, &second).unwrap();
+        receiver.finish().unwrap();
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases(200))]
+
+        #[test]
+        fn any_flipped_bit_is_found(seed: u64, start in 0..50usize, len in 1..3000usize, at: usize, bit in 0..8) {
+            let mut whole = vec![0; start + len];
+            fill(seed, 0, &mut whole);
+            let part = &mut whole[start..];
+            prop_assert_eq!(first_difference(seed, start, part), None);
+            part[at % len] ^= 1 << bit;
+            prop_assert_eq!(first_difference(seed, start, part), Some(at % len));
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! MPI's two-sided calls.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use super::ffi::{self, Comm, MPI_Comm, MPI_Message, MPI_Request, MPI_Status, call};
+use super::gather::Described;
+use super::window::{Target, Window};
+use crate::Result;
+use crate::transport::tagged::{Channel, Tagged};
+use crate::transport::{Matching, Peer};
+
+/// One thread's use of MPI.
+pub(crate) struct MpiThread {
+    /// For each lane of threads, a communicator for messages and one for those that overflow.
+    pub(super) lanes: Vec<[Comm; 2]>,
+    pub(super) window: Option<Arc<Window>>,
+    pub(super) target: Option<Target>,
+    pub(super) described: Described,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope {
+    pub(super) rank: c_int,
+    pub(super) tag: c_int,
+    pub(super) comm: MPI_Comm,
+}
+
+#[inline]
+fn or_ignored(statuses: &mut [MPI_Status], ignored: *mut MPI_Status) -> *mut MPI_Status {
+    if statuses.is_empty() { ignored } else { statuses.as_mut_ptr() }
+}
+
+// Lengths fit an int, because `admit` refuses larger sizes.
+impl Tagged for MpiThread {
+    type Envelope = Envelope;
+    type Request = MPI_Request;
+    type Status = MPI_Status;
+    type Message = MPI_Message;
+
+    const SHARED_BY_THREADS: bool = true;
+
+    fn to(&self, thread: usize, peer: Peer, channel: Channel, tag: u32) -> Envelope {
+        let lane = self.lanes[thread.max(peer.thread) % self.lanes.len()];
+        let Comm(comm) = lane[usize::from(channel == Channel::Overflow)];
+        let tag = tag as c_int * 2 + c_int::from(channel == Channel::Signal);
+        Envelope { rank: peer.rank as c_int, tag, comm }
+    }
+
+    fn from(
+        &self,
+        thread: usize,
+        peer: Peer,
+        channel: Channel,
+        tag: u32,
+        matching: Matching,
+    ) -> Envelope {
+        let Envelope { rank, tag, comm } = self.to(thread, peer, channel, tag);
+        let rank = if matching.fixes_source() { rank } else { ffi::any_source() };
+        Envelope { rank, tag: if matching.fixes_tag() { tag } else { ffi::any_tag() }, comm }
+    }
+
+    #[inline]
+    fn empty_status() -> MPI_Status {
+        ffi::empty_status()
+    }
+
+    #[inline]
+    fn len(status: &MPI_Status) -> usize {
+        ffi::len_of(status)
+    }
+
+    #[inline]
+    fn origin(status: &MPI_Status) -> (usize, u32) {
+        // An acknowledgement that a wildcard took must not pass for payload.
+        (status.MPI_SOURCE as usize, (status.MPI_TAG as u32).rotate_right(1))
+    }
+
+    #[inline]
+    unsafe fn start_send(&self, to: Envelope, data: *const u8, len: usize) -> Result<MPI_Request> {
+        let (Envelope { rank, tag, comm }, mut request) = (to, ffi::no_request());
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(MPI_Isend(
+                data.cast(),
+                len as c_int,
+                ffi::byte(),
+                rank,
+                tag,
+                comm,
+                &raw mut request
+            ))
+        }?;
+        Ok(request)
+    }
+
+    #[inline]
+    unsafe fn start_receive(
+        &self,
+        from: Envelope,
+        data: *mut u8,
+        len: usize,
+    ) -> Result<MPI_Request> {
+        let (Envelope { rank, tag, comm }, mut request) = (from, ffi::no_request());
+        // SAFETY: the caller's promise.
+        unsafe {
+            call!(MPI_Irecv(
+                data.cast(),
+                len as c_int,
+                ffi::byte(),
+                rank,
+                tag,
+                comm,
+                &raw mut request
+            ))
+        }?;
+        Ok(request)
+    }
+
+    #[inline]
+    unsafe fn send(&self, to: Envelope, data: *const u8, len: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { call!(MPI_Send(data.cast(), len as c_int, ffi::byte(), to.rank, to.tag, to.comm)) }
+    }
+
+    #[inline]
+    unsafe fn receive(
+        &self,
+        from: Envelope,
+        data: *mut u8,
+        len: usize,
+        statuses: &mut [MPI_Status],
+    ) -> Result<()> {
+        let (Envelope { rank, tag, comm }, status) = (from, or_ignored(statuses, ffi::no_status()));
+        // SAFETY: the caller's promise.
+        unsafe { call!(MPI_Recv(data.cast(), len as c_int, ffi::byte(), rank, tag, comm, status)) }
+    }
+
+    #[inline]
+    unsafe fn wait_all(
+        &self,
+        requests: &mut [MPI_Request],
+        statuses: &mut [MPI_Status],
+    ) -> Result<()> {
+        let (count, statuses) = (requests.len() as c_int, or_ignored(statuses, ffi::no_statuses()));
+        // SAFETY: the caller's promise.
+        unsafe { call!(MPI_Waitall(count, requests.as_mut_ptr(), statuses)) }
+    }
+
+    #[inline]
+    unsafe fn test_all(
+        &self,
+        requests: &mut [MPI_Request],
+        statuses: &mut [MPI_Status],
+    ) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        unsafe { ffi::test_all(requests, or_ignored(statuses, ffi::no_statuses())) }
+    }
+
+    unsafe fn cancel(&self, request: MPI_Request, yielding: bool) -> Result<Option<MPI_Status>> {
+        let (mut request, mut status, mut cancelled) = ([request], [ffi::empty_status()], 0);
+        // SAFETY: the request is live, and the pointers are to live locals.
+        unsafe {
+            call!(MPI_Cancel(request.as_mut_ptr()))?;
+            self.wait_or_yield(&mut request, &mut status, yielding)?;
+            call!(MPI_Test_cancelled(status.as_ptr(), &raw mut cancelled))?;
+        }
+        Ok((cancelled == 0).then_some(status[0]))
+    }
+
+    #[inline]
+    fn probe(&self, from: Envelope, block: bool) -> Result<Option<MPI_Status>> {
+        let (Envelope { rank, tag, comm }, mut found, mut status) = (from, 1, ffi::empty_status());
+        // SAFETY: the pointers are to live locals.
+        unsafe {
+            match block {
+                true => call!(MPI_Probe(rank, tag, comm, &raw mut status)),
+                false => call!(MPI_Iprobe(rank, tag, comm, &raw mut found, &raw mut status)),
+            }
+        }?;
+        Ok((found != 0).then_some(status))
+    }
+
+    #[inline]
+    fn matched_probe(
+        &self,
+        from: Envelope,
+        block: bool,
+    ) -> Result<Option<(MPI_Message, MPI_Status)>> {
+        let Envelope { rank, tag, comm } = from;
+        let (mut found, mut message, mut status) = (1, ffi::no_message(), ffi::empty_status());
+        // SAFETY: the pointers are to live locals.
+        unsafe {
+            match block {
+                true => call!(MPI_Mprobe(rank, tag, comm, &raw mut message, &raw mut status)),
+                false => call!(MPI_Improbe(
+                    rank,
+                    tag,
+                    comm,
+                    &raw mut found,
+                    &raw mut message,
+                    &raw mut status
+                )),
+            }
+        }?;
+        Ok((found != 0).then_some((message, status)))
+    }
+
+    #[inline]
+    unsafe fn receive_matched(
+        &self,
+        mut message: MPI_Message,
+        data: *mut u8,
+        len: usize,
+        yielding: bool,
+    ) -> Result<()> {
+        let (data, len, mut request) = (data.cast(), len as c_int, [ffi::no_request()]);
+        // SAFETY: the caller's promise; the receive is complete when this returns.
+        unsafe {
+            if !yielding {
+                return call!(MPI_Mrecv(
+                    data,
+                    len,
+                    ffi::byte(),
+                    &raw mut message,
+                    ffi::no_status()
+                ));
+            }
+            call!(MPI_Imrecv(data, len, ffi::byte(), &raw mut message, request.as_mut_ptr()))?;
+            self.wait_or_yield(&mut request, &mut [], true)
+        }
+    }
+
+    fn synchronise(&self) -> Result<()> {
+        self.window.as_deref().map_or(Ok(()), Window::synchronise)
+    }
+}

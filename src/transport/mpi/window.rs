@@ -1,0 +1,221 @@
+//! Remote memory through a one-sided window, in one passive-target epoch for the whole visit.
+
+use std::ffi::{c_int, c_void};
+use std::sync::Arc;
+
+use super::Control;
+use super::MpiEndpoint;
+use super::ffi::{self, Comm, MPI_Aint, MPI_Win, call};
+use crate::memory::{Backing, Exposed, PAGE, View};
+use crate::transport::arena::Arena;
+use crate::transport::{Operation, RemoteMemory, Request, Wiring};
+use crate::{Result, failed, refused};
+
+/// Dropping it is collective: every rank does so at the end of the visit, on its main thread.
+struct Handle {
+    window: MPI_Win,
+    _memory: Option<Exposed>,
+}
+
+// SAFETY: as for `TaggedEndpoint`.
+unsafe impl Send for Handle {}
+// SAFETY: MPI allows concurrent operations on a window under MPI_THREAD_MULTIPLE.
+unsafe impl Sync for Handle {}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // SAFETY: the window is live and locked, and this was its last user.
+        let freed = unsafe {
+            call!(MPI_Win_unlock_all(self.window)).and(call!(MPI_Win_free(&raw mut self.window)))
+        };
+        freed.unwrap_or_else(|error| error.raise());
+    }
+}
+
+pub(super) struct Window {
+    handle: Arc<Handle>,
+    /// Each peer's rank, and where its region is in its part of the window.
+    regions: Vec<(usize, Place)>,
+    burst: usize,
+    read_back: bool,
+}
+
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub(super) struct Place {
+    start: usize,
+    len: usize,
+}
+
+/// What an endpoint needs for each operation.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    window: MPI_Win,
+    rank: c_int,
+    place: Place,
+    burst: usize,
+    read_back: bool,
+    last_offset: usize,
+}
+
+impl Window {
+    /// Orders this rank's own loads and stores with what peers do through the window.
+    pub fn synchronise(&self) -> Result<()> {
+        // SAFETY: the window is live, and in an epoch.
+        unsafe { call!(MPI_Win_sync(self.handle.window)) }
+    }
+
+    pub fn target(&self, rank: usize) -> Option<Target> {
+        let &(_, place) = self.regions.iter().find(|(peer, _)| *peer == rank)?;
+        let Self { burst, read_back, .. } = *self;
+        let (window, rank) = (self.handle.window, rank as c_int);
+        Some(Target { window, rank, place, burst, read_back, last_offset: 0 })
+    }
+}
+
+/// Opens a window if the wiring lends memory. Heap memory comes from MPI, which can then share it
+/// with ranks on the same host.
+pub(super) fn open(
+    control: &Control,
+    Comm(comm): Comm,
+    wiring: &Wiring,
+    arena: &mut Arena,
+) -> Result<(Option<Window>, Option<Exposed>)> {
+    let Some(lending) = &wiring.lending else { return Ok((None, None)) };
+    let from_mpi = lending.backing == Backing::Heap;
+    let memory = if from_mpi { None } else { control.agree_here(arena.region(wiring))? };
+    let len = lending.region.unwrap_or(0);
+    let mut base = memory.as_ref().map_or(std::ptr::null_mut(), |it| it.buffer().as_ptr());
+    let (mut window, info) = (ffi::no_window(), ffi::no_info());
+    // MPI aligns its memory less than a page.
+    let padded = lending.region.map_or(0, |len| len.next_multiple_of(PAGE) + PAGE);
+    // SAFETY: our own memory has `len` bytes and is kept by the handle until the window is freed.
+    let created = unsafe {
+        match from_mpi {
+            true => call!(MPI_Win_allocate(
+                padded as MPI_Aint,
+                1,
+                info,
+                comm,
+                (&raw mut base).cast(),
+                &raw mut window
+            )),
+            false => {
+                call!(MPI_Win_create(base.cast(), len as MPI_Aint, 1, info, comm, &raw mut window))
+            }
+        }
+        .and_then(|()| call!(MPI_Win_set_errhandler(window, ffi::errors_return())))
+    };
+    control.agree(created.map_err(|why| {
+        refused!(
+            "MPI cannot make a one-sided window here ({why}). Between hosts over TCP, Open MPI \
+             needs `mpirun --mca osc pt2pt`, and then takes no --threads; on one host, the region \
+             must fit in /dev/shm"
+        )
+    }))?;
+    // SAFETY: the window is live, and nobody takes an exclusive lock on it.
+    unsafe { call!(MPI_Win_lock_all(ffi::MPI_MODE_NOCHECK as c_int, window)) }
+        .unwrap_or_else(|error| error.raise());
+    let handle = Arc::new(Handle { window, _memory: memory.clone() });
+    let start = if from_mpi { base.addr().wrapping_neg() % PAGE } else { 0 };
+    // SAFETY: MPI gave `padded` bytes at `base`, which live until the handle frees the window.
+    let region = memory.or_else(|| unsafe {
+        lending.region?;
+        base.write_bytes(0, padded);
+        Some(Exposed::borrowed(base.add(start), len, Box::new(handle.clone())))
+    });
+    let peers = wiring.peer_ranks();
+    let place = Place { start, len: region.as_ref().map_or(0, View::len) };
+    let regions = peers.iter().copied().zip(control.exchange(&peers, |_| place)).collect();
+    let burst = wiring.signal_every.unwrap_or(wiring.window).min(wiring.window);
+    Ok((Some(Window { handle, regions, burst, read_back: lending.read_back }), region))
+}
+
+impl MpiEndpoint {
+    fn target(&self) -> Result<Target> {
+        self.library.target.ok_or_else(|| failed!("this thread has no peer that lends memory"))
+    }
+}
+
+impl RemoteMemory for MpiEndpoint {
+    fn region_len(&self) -> usize {
+        self.library.target.map_or(0, |target| target.place.len)
+    }
+
+    /// A flush completes everything, so there is one burst in flight at a time.
+    #[inline]
+    fn room(&self) -> usize {
+        self.library.target.map_or(0, |target| target.burst) - self.ledger.operations_in_flight()
+    }
+
+    #[inline]
+    fn post_operations(
+        &mut self,
+        operation: Operation,
+        requests: impl ExactSizeIterator<Item = Request>,
+        _last: bool,
+    ) -> Result<()> {
+        let mut target = self.target()?;
+        let Target { window, rank, place, .. } = target;
+        let (size, byte, word) = (self.ledger.size(), ffi::byte(), ffi::uint64());
+        let len = size as c_int;
+        for Request { offset, expected } in requests {
+            if offset + size > place.len {
+                return Err(failed!("offset {offset} is outside the target's region"));
+            }
+            target.last_offset = offset;
+            let (slot, at) = (self.ledger.next_operation()?, (place.start + offset) as MPI_Aint);
+            // An atomic's operands stay beside its result: slots are at least a cache line.
+            let operands = slot.wrapping_add(size).cast::<[u64; 2]>();
+            let [new, old] = [8, 16].map(|offset| slot.wrapping_add(offset).cast::<c_void>());
+            let slot = slot.cast();
+            // SAFETY: the slot has `size` bytes and stays taken until a flush; the ledger's slots
+            // rotate for atomics. The range is in the target's region.
+            unsafe {
+                match operation {
+                    Operation::Write => {
+                        call!(MPI_Put(slot, len, byte, rank, at, len, byte, window))
+                    }
+                    Operation::Read => call!(MPI_Get(slot, len, byte, rank, at, len, byte, window)),
+                    Operation::CompareSwap => {
+                        operands.write([expected + 1, expected]);
+                        call!(MPI_Compare_and_swap(new, old, slot, word, rank, at, window))
+                    }
+                    Operation::FetchAdd => {
+                        operands.write([1, 0]);
+                        call!(MPI_Fetch_and_op(new, slot, word, rank, at, ffi::sum(), window))
+                    }
+                }
+            }?;
+        }
+        self.library.target = Some(target);
+        Ok(())
+    }
+
+    #[inline]
+    fn reap_operations(&mut self) -> Result<usize> {
+        let Target { window, rank, place, read_back, last_offset, .. } = self.target()?;
+        let (count, [_, signal]) = (self.ledger.operations_in_flight(), self.ledger.signals());
+        self.ledger.waiting(0);
+        // SAFETY: a flush completes every operation of this rank on the target, at both ends.
+        unsafe {
+            call!(MPI_Win_flush(rank, window))?;
+            if read_back {
+                let (at, len) =
+                    ((place.start + last_offset) as MPI_Aint, self.ledger.size().min(1) as c_int);
+                call!(MPI_Get(
+                    signal.cast(),
+                    len,
+                    ffi::byte(),
+                    rank,
+                    at,
+                    len,
+                    ffi::byte(),
+                    window
+                ))?;
+                call!(MPI_Win_flush(rank, window))?;
+            }
+            self.ledger.operations_completed(count);
+        }
+        Ok(count)
+    }
+}

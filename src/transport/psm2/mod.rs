@@ -1,0 +1,210 @@
+//! PSM2, Omni-Path's native interface: an endpoint for each thread, kept for the whole run.
+
+mod ffi;
+mod library;
+
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use clap::{Args, FromArgMatches};
+
+use super::arena::Arena;
+use super::mpi::Control;
+use super::tagged::{Tagged, TaggedEndpoint};
+use super::{AnyEndpoint, Capability, Connected, Kind, Transport, Wiring};
+use crate::record::Params;
+use crate::{Result, refused};
+use library::Psm2Thread;
+
+pub(crate) type Psm2Endpoint = TaggedEndpoint<Psm2Thread>;
+
+pub(super) const KIND: Kind = Kind {
+    name: "psm2",
+    capabilities: &[Capability::Messaging, Capability::Matching],
+    options: Psm2Options::augment_args,
+    // The library reads this once, and an MPI that uses PSM2 takes the only endpoint without it.
+    // SAFETY: the process has one thread.
+    prepare: || unsafe { std::env::set_var("PSM2_MULTI_EP", "1") },
+    abandon: || (),
+    start: |matches| {
+        let options = Psm2Options::from_arg_matches(matches).expect("added to the command");
+        Ok(Box::new(Psm2::start(options)?))
+    },
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "PSM2", about = None, long_about = None)]
+struct Psm2Options {
+    /// Add the library's matched-queue counters to the table and the record
+    #[arg(long)]
+    mq_stats: bool,
+}
+
+struct Psm2 {
+    api: &'static ffi::Psm2,
+    options: Psm2Options,
+    arena: Arena,
+    /// Endpoints can connect only if they were opened with the same key.
+    job_key: Option<[u8; 16]>,
+    threads: Vec<Psm2Thread>,
+}
+
+impl Psm2 {
+    fn start(options: Psm2Options) -> Result<Self> {
+        static STARTED: AtomicBool = AtomicBool::new(false);
+        let (api, mut major, mut minor, mut adapters) = (ffi::load()?, 2, 1, 0);
+        // The library cannot start again once it has ended, and a later step may need it.
+        let uses = if STARTED.swap(true, SeqCst) { 1 } else { 2 };
+        // SAFETY: the pointers are to live locals, and a null endpoint means all of them.
+        let started = unsafe {
+            (api.error_register_handler)(null_mut(), ffi::NO_HANDLER);
+            (0..uses)
+                .try_for_each(|_| api.check("start", (api.init)(&raw mut major, &raw mut minor)))
+                .and_then(|()| {
+                    api.check("count adapters", (api.ep_num_devunits)(&raw mut adapters))
+                })
+        };
+        let needs_adapter = std::env::var("PSM2_DEVICES").map_or(true, |list| list.contains("hfi"));
+        let started = match started {
+            Ok(()) if adapters == 0 && needs_adapter => Err(refused!("PSM2 finds no adapter")),
+            started => started,
+        };
+        started.map_err(|why| {
+            refused!(
+                "{why}. It needs an Omni-Path adapter and the hfi1 driver (/dev/hfi1_0); without \
+                 them, leave psm2 out of --transport or try it in scripts/lab"
+            )
+        })?;
+        Ok(Self { api, options, arena: Arena::default(), job_key: None, threads: vec![] })
+    }
+
+    fn open_endpoint(&self, key: &[u8; 16], rank: usize) -> Result<Psm2Thread> {
+        let (api, mut options) = (self.api, ffi::OpenOptions::default());
+        let (mut endpoint, mut queue, mut id) = (null_mut(), null_mut(), 0);
+        // SAFETY: the pointers are to live locals, and `options` is larger than the C struct.
+        let opened = unsafe {
+            (api.ep_open_opts_get_defaults)(&raw mut options);
+            // The library would otherwise pin this thread to a CPU of its own choice.
+            options.affinity = ffi::AFFINITY_SKIP;
+            let code =
+                (api.ep_open)(key.as_ptr(), &raw const options, &raw mut endpoint, &raw mut id);
+            api.check("open an endpoint", code).and_then(|()| {
+                api.check("make a queue", (api.mq_init)(endpoint, !0, null(), 0, &raw mut queue))
+            })
+        };
+        opened.map_err(|why| {
+            refused!(
+                "{why}; each thread takes a context of the adapter, so check the port or use fewer"
+            )
+        })?;
+        let (with_counts, addresses) = (self.options.mq_stats, Default::default());
+        Ok(Psm2Thread { api, endpoint, queue, id, rank, with_counts, addresses })
+    }
+
+    /// Connects every thread's endpoint to its peers, given each peer rank's endpoint ids.
+    ///
+    /// A connection completes only while the other endpoint is polled. So each endpoint gets a
+    /// thread, which goes on polling until every rank is done.
+    fn connect_threads(
+        &mut self,
+        control: &Control,
+        wiring: &Wiring,
+        ids: &[Vec<u64>],
+    ) -> Result<()> {
+        let ranks = wiring.peer_ranks();
+        let id = |rank, thread: usize| ids[ranks.binary_search(&rank).expect("a peer")][thread];
+        let (connecting, all_done) =
+            (AtomicUsize::new(wiring.threads.len()), AtomicBool::new(false));
+        let work = |thread: &mut Psm2Thread, peers: &[super::Peer]| {
+            let new = peers.iter().map(|peer| (peer.rank, peer.thread));
+            let new: Vec<_> = new.filter(|end| !thread.addresses.contains_key(end)).collect();
+            let ids: Vec<_> = new.iter().map(|&(rank, thread)| id(rank, thread)).collect();
+            let connected = connect(thread, &ids);
+            connecting.fetch_sub(1, SeqCst);
+            while !all_done.load(SeqCst) {
+                thread.progress();
+                std::thread::yield_now();
+            }
+            connected.map(|addresses| thread.addresses.extend(new.into_iter().zip(addresses)))
+        };
+        std::thread::scope(|scope| {
+            let threads = self.threads.iter_mut().zip(&wiring.threads);
+            let helpers: Vec<_> =
+                threads.map(|(thread, peers)| scope.spawn(|| work(thread, peers))).collect();
+            while connecting.load(SeqCst) > 0 {
+                std::thread::yield_now();
+            }
+            control.barrier(std::thread::yield_now);
+            all_done.store(true, SeqCst);
+            helpers.into_iter().try_for_each(|helper| helper.join().expect("a panic ends the job"))
+        })
+    }
+}
+
+fn connect(thread: &Psm2Thread, ids: &[u64]) -> Result<Vec<ffi::Handle>> {
+    const TIMEOUT_NANOS: i64 = 30_000_000_000;
+    let (mut codes, mut addresses) = (vec![ffi::OK; ids.len()], vec![null_mut(); ids.len()]);
+    if !ids.is_empty() {
+        let (count, codes, addresses) =
+            (ids.len() as i32, codes.as_mut_ptr(), addresses.as_mut_ptr());
+        // SAFETY: the three arrays have `count` entries, and a null mask selects them all.
+        let code = unsafe {
+            (thread.api.ep_connect)(
+                thread.endpoint,
+                count,
+                ids.as_ptr(),
+                null(),
+                codes,
+                addresses,
+                TIMEOUT_NANOS,
+            )
+        };
+        thread
+            .api
+            .check("connect to its peers (between hosts, PSM2_DEVICES must include hfi)", code)?;
+    }
+    Ok(addresses)
+}
+
+impl Transport for Psm2 {
+    fn admit(&self, wiring: &Wiring) -> Result<()> {
+        // The interface takes 32 bits, but the library computes with signed ones.
+        wiring.fits("PSM2's", i32::MAX as u64)
+    }
+
+    fn connect(&mut self, control: &Control, wiring: &Wiring) -> Result<Connected> {
+        let generate = || {
+            let mut key = [0; 16];
+            // SAFETY: a key has 16 bytes.
+            unsafe { (self.api.uuid_generate)(key.as_mut_ptr()) };
+            key
+        };
+        let key = self.job_key.unwrap_or_else(|| control.broadcast(0, generate));
+        self.job_key = Some(key);
+        let opened = (self.threads.len()..wiring.threads.len()).try_for_each(|_| {
+            self.open_endpoint(&key, control.rank).map(|thread| self.threads.push(thread))
+        });
+        let ledgers = opened.and_then(|()| self.arena.ledgers(wiring, control.is_yielding()));
+        let ledgers = control.agree_here(ledgers)?;
+        let own_ids: Vec<_> = self.threads.iter().map(|thread| thread.id).collect();
+        let ids = control.exchange(&wiring.peer_ranks(), |_| own_ids.clone());
+        control.agree_here(self.connect_threads(control, wiring, &ids))?;
+        let endpoints = Psm2Endpoint::all(wiring, ledgers, |thread| self.threads[thread].clone());
+        let endpoints = endpoints.into_iter().map(Box::new).map(AnyEndpoint::Psm2).collect();
+        let domains = self.arena.domains.clone();
+        Ok(Connected { endpoints, region: None, domains, resolved: Params::new() })
+    }
+}
+
+impl Drop for Psm2 {
+    fn drop(&mut self) {
+        // SAFETY: the visits that used the endpoints are over, and this balances one start.
+        unsafe {
+            for thread in &self.threads {
+                (self.api.mq_finalize)(thread.queue);
+                (self.api.ep_close)(thread.endpoint, ffi::CLOSE_FORCE, -1);
+            }
+            (self.api.finalize)();
+        }
+    }
+}

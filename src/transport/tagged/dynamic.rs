@@ -1,0 +1,134 @@
+//! The three ways to receive a message of unknown size.
+
+use std::mem::ManuallyDrop;
+
+use super::{Tagged, TaggedEndpoint};
+use crate::transport::{Arrival, Link, Strategy};
+use crate::{Result, failed};
+
+impl<L: Tagged> TaggedEndpoint<L> {
+    #[inline]
+    pub(super) fn receive_by_strategy(
+        &mut self,
+        link: Link,
+        wait: bool,
+    ) -> Result<Option<Arrival>> {
+        let selector = self.routes[link].selector;
+        let block = wait && !self.ledger.is_yielding();
+        self.ledger.waiting(link);
+        loop {
+            let arrival = match self.strategy {
+                Strategy::Mprobe => self.receive_matched(link, selector, block),
+                // Blocking under the lock would starve a thread whose message has come.
+                Strategy::Locked => self.receive_locked(selector, block && !self.has_siblings),
+                Strategy::Bounded => self.receive_bounded(link, selector, wait),
+            }?;
+            if arrival.is_some() {
+                self.ledger.done(link);
+            } else if wait {
+                self.ledger.relax();
+                continue;
+            }
+            return Ok(arrival);
+        }
+    }
+
+    #[inline]
+    fn link_of(&self, status: &L::Status) -> Result<Link> {
+        let origin @ (rank, tag) = L::origin(status);
+        let found = self.origins.binary_search_by_key(&origin, |&(key, _)| key);
+        let stranger = |_| failed!("a message with tag {tag} from rank {rank} was misdelivered");
+        found.map(|index| self.origins[index].1).map_err(stranger)
+    }
+
+    /// # Safety
+    /// `data` holds the `len` bytes that were received on `link`.
+    #[inline]
+    unsafe fn accept(
+        &mut self,
+        link: Link,
+        data: *const u8,
+        len: usize,
+    ) -> Result<Option<Arrival>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ledger.arrived(link, data, len) }.map(|()| Some(Arrival { link, len }))
+    }
+
+    /// A matched probe takes the message out of the queue, so no other thread can get it.
+    #[inline]
+    fn receive_matched(
+        &mut self,
+        link: Link,
+        from: L::Envelope,
+        block: bool,
+    ) -> Result<Option<Arrival>> {
+        let Some((message, status)) = self.library.matched_probe(from, block)? else {
+            return Ok(None);
+        };
+        let len = L::len(&status);
+        let data = self.ledger.incoming(link, len, false)?;
+        // SAFETY: the slot has `len` bytes, and the receive is complete before the check.
+        unsafe {
+            self.library.receive_matched(message, data, len, self.ledger.is_yielding())?;
+            self.accept(self.link_of(&status)?, data, len)
+        }
+    }
+
+    /// The way before MPI-3. The lock and the allocation are what is measured.
+    fn receive_locked(&mut self, from: L::Envelope, block: bool) -> Result<Option<Arrival>> {
+        let lock = self.probe_lock.lock().expect("a panic ends the job");
+        let Some(status) = self.library.probe(from, block)? else { return Ok(None) };
+        let (link, len) = (self.link_of(&status)?, L::len(&status));
+        // Not freed on an error, when the library may still write to it.
+        let mut buffer = ManuallyDrop::new(Vec::<u8>::with_capacity(len));
+        let data = buffer.as_mut_ptr();
+        // SAFETY: the buffer has room for the probed message, which the lock keeps for this
+        // receive; it is complete before the check.
+        let arrival = unsafe {
+            let request = self.library.start_receive(self.routes[link].payload.from, data, len)?;
+            drop(lock);
+            self.library.wait_or_yield(&mut [request], &mut [], self.ledger.is_yielding())?;
+            self.accept(link, data, len)
+        };
+        drop(ManuallyDrop::into_inner(buffer));
+        arrival
+    }
+
+    #[inline]
+    fn receive_bounded(
+        &mut self,
+        link: Link,
+        from: L::Envelope,
+        wait: bool,
+    ) -> Result<Option<Arrival>> {
+        let (room, yielding) =
+            (self.bound.unwrap_or(self.ledger.size()), self.ledger.is_yielding());
+        let (data, mut status) = (self.ledger.incoming(link, room, false)?, [L::empty_status()]);
+        // SAFETY: the slot has `room` bytes, and no receive into it outlives this block.
+        unsafe {
+            if wait {
+                self.library.receive_or_yield(from, data, room, &mut status, yielding)?;
+            } else {
+                // A receive left posted could take a message that another thread is waiting for.
+                let mut request = [self.library.start_receive(from, data, room)?];
+                if !self.library.test_all(&mut request, &mut status)? {
+                    let Some(matched) = self.library.cancel(request[0], yielding)? else {
+                        return Ok(None);
+                    };
+                    status = [matched];
+                }
+            }
+        }
+        let (origin, len) = (self.link_of(&status[0])?, L::len(&status[0]).min(room));
+        if len > 0 || self.bound.is_none() {
+            // SAFETY: the receive is complete.
+            return unsafe { self.accept(origin, data, len) };
+        }
+        loop {
+            match self.receive_matched(link, self.routes[origin].overflow.from, !yielding)? {
+                None => self.ledger.relax(),
+                arrival => return Ok(arrival),
+            }
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! Messaging over any library that matches messages by source and tag: MPI and PSM2.
+
+mod dynamic;
+mod library;
+
+use std::sync::{Arc, Mutex};
+
+use itertools::Itertools;
+pub(crate) use library::{Channel, Tagged};
+
+use super::{Arrival, Endpoint, Ledger, Link, Matching, Messaging, Peer, Strategy, Wiring};
+use crate::Result;
+use crate::options::MAX_THREADS;
+
+/// A link's envelopes, and its posted requests.
+pub(super) struct Route<L: Tagged> {
+    pub payload: Both<L>,
+    signal: Both<L>,
+    overflow: Both<L>,
+    /// The incoming payload's envelope, with the wildcards of the matching mode.
+    selector: L::Envelope,
+    /// Sends and awaited acknowledgements: requests whose status does not matter.
+    pub sends: Vec<L::Request>,
+    receives: Vec<L::Request>,
+}
+
+pub(super) struct Both<L: Tagged> {
+    pub to: L::Envelope,
+    from: L::Envelope,
+}
+
+pub(crate) struct TaggedEndpoint<L: Tagged> {
+    pub(super) library: L,
+    pub(super) ledger: Ledger,
+    pub(super) routes: Vec<Route<L>>,
+    /// Source rank and tag, sorted, with their link.
+    origins: Vec<((usize, u32), Link)>,
+    strategy: Strategy,
+    /// A longer message is announced by an empty one, and follows on the overflow channel.
+    bound: Option<usize>,
+    probe_lock: Arc<Mutex<()>>,
+    has_siblings: bool,
+    /// A window's worth in the pass that verifies, and otherwise none.
+    statuses: Vec<L::Status>,
+}
+
+// SAFETY: both libraries let any one thread at a time use a handle; MPI needs
+// MPI_THREAD_MULTIPLE for it, without which the harness keeps the endpoint on the main thread.
+unsafe impl<L: Tagged> Send for TaggedEndpoint<L> {}
+
+/// The tag of messages from thread `from` to thread `to`.
+fn tag(from: usize, to: usize) -> u32 {
+    from as u32 * MAX_THREADS as u32 + to as u32
+}
+
+impl<L: Tagged> TaggedEndpoint<L> {
+    /// An endpoint for each ledger, over the library that `library` gives for its thread.
+    pub(super) fn all(
+        wiring: &Wiring,
+        ledgers: Vec<Ledger>,
+        library: impl Fn(usize) -> L,
+    ) -> Vec<Self> {
+        let probe_lock = Arc::default();
+        let endpoint = |(thread, ledger): (usize, Ledger)| {
+            let (library, links) = (library(thread), wiring.reachable_links(thread));
+            let links = &links
+                [..if L::SHARED_BY_THREADS { links.len() } else { wiring.threads[thread].len() }];
+            let keys = links.iter().map(|&(own, peer)| (peer.rank, tag(peer.thread, own)));
+            let statuses = if ledger.is_checking() { wiring.window } else { 0 };
+            Self {
+                routes: links
+                    .iter()
+                    .map(|&(own, peer)| Route::new(&library, wiring, own, peer))
+                    .collect(),
+                origins: keys.zip(0..).sorted().collect(),
+                statuses: vec![L::empty_status(); statuses],
+                strategy: wiring.dynamic.map_or(Strategy::Mprobe, |dynamic| dynamic.strategy),
+                bound: wiring.exceeded_bound(),
+                probe_lock: Arc::clone(&probe_lock),
+                has_siblings: wiring.threads.len() > 1,
+                library,
+                ledger,
+            }
+        };
+        ledgers.into_iter().enumerate().map(endpoint).collect()
+    }
+
+    /// Whether a message of this length is announced and sent on the overflow channel.
+    #[inline]
+    fn overflows(&self, len: usize) -> bool {
+        self.bound.is_some_and(|bound| len > bound || len == 0)
+    }
+
+    /// Reaps the link if `complete` says that its requests are.
+    #[inline]
+    fn reap_with(
+        &mut self,
+        link: Link,
+        complete: impl Fn(&L, &mut [L::Request], &mut [L::Status]) -> Result<bool>,
+    ) -> Result<bool> {
+        let Route { sends, receives, .. } = &mut self.routes[link];
+        self.ledger.waiting(link);
+        if !(sends.is_empty() || complete(&self.library, sends, &mut [])?) {
+            return Ok(false);
+        }
+        sends.clear();
+        if !(receives.is_empty() || complete(&self.library, receives, &mut self.statuses)?) {
+            return Ok(false);
+        }
+        receives.clear();
+        // SAFETY: all of the link's requests are complete.
+        unsafe { self.ledger.reaped(link, |index| L::len(&self.statuses[index])) }.map(|()| true)
+    }
+}
+
+impl<L: Tagged> Route<L> {
+    fn new(library: &L, wiring: &Wiring, own: usize, peer: Peer) -> Self {
+        let from =
+            |channel, matching| library.from(own, peer, channel, tag(peer.thread, own), matching);
+        let both = |channel| Both {
+            to: library.to(own, peer, channel, tag(own, peer.thread)),
+            from: from(channel, Matching::Exact),
+        };
+        let matching = wiring.dynamic.map_or(Matching::Exact, |dynamic| dynamic.matching);
+        let room = |used: bool| Vec::with_capacity(if used { 2 * wiring.window + 1 } else { 1 });
+        Self {
+            payload: both(Channel::Payload),
+            signal: both(Channel::Signal),
+            overflow: both(Channel::Overflow),
+            selector: from(Channel::Payload, matching),
+            sends: room(peer.sends),
+            receives: room(peer.receives),
+        }
+    }
+}
+
+impl<L: Tagged> Messaging for TaggedEndpoint<L> {
+    #[inline]
+    fn send(&mut self, link: Link, len: usize) -> Result<()> {
+        let data = self.ledger.outgoing(link, len, false)?;
+        let (route, yielding) = (&self.routes[link], self.ledger.is_yielding());
+        let mut to = route.payload.to;
+        self.ledger.waiting(link);
+        // SAFETY: the ledger's slot has `len` bytes.
+        unsafe {
+            if self.overflows(len) {
+                self.library.send_or_yield(to, data, 0, yielding)?;
+                to = route.overflow.to;
+            }
+            self.library.send_or_yield(to, data, len, yielding)?;
+        }
+        self.ledger.done(link);
+        Ok(())
+    }
+
+    #[inline]
+    fn receive(&mut self, link: Link, len: usize) -> Result<()> {
+        let data = self.ledger.incoming(link, len, false)?;
+        let (from, yielding) = (self.routes[link].payload.from, self.ledger.is_yielding());
+        self.ledger.waiting(link);
+        // SAFETY: the ledger's slot has `len` bytes, and the receive is complete before the check.
+        unsafe {
+            self.library.receive_or_yield(from, data, len, &mut self.statuses, yielding)?;
+            self.ledger.done(link);
+            self.ledger.arrived(link, data, self.statuses.first().map_or(len, L::len).min(len))
+        }
+    }
+
+    #[inline]
+    fn post_sends(&mut self, link: Link, lens: impl ExactSizeIterator<Item = usize>) -> Result<()> {
+        for len in lens {
+            let (data, overflows) = (self.ledger.outgoing(link, len, true)?, self.overflows(len));
+            let route = &mut self.routes[link];
+            let mut to = route.payload.to;
+            // SAFETY: the slot has `len` bytes, and stays taken until the link is reaped.
+            unsafe {
+                if overflows {
+                    route.sends.push(self.library.start_send(to, data, 0)?);
+                    to = route.overflow.to;
+                }
+                route.sends.push(self.library.start_send(to, data, len)?);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn post_receives(&mut self, link: Link, count: usize, len: usize) -> Result<()> {
+        let route = &mut self.routes[link];
+        for _ in 0..count {
+            let data = self.ledger.incoming(link, len, true)?;
+            // SAFETY: the slot has `len` bytes, and stays taken until the link is reaped.
+            route
+                .receives
+                .push(unsafe { self.library.start_receive(route.payload.from, data, len) }?);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn acknowledge(&mut self, link: Link) -> Result<()> {
+        let (to, [signal, _]) = (self.routes[link].signal.to, self.ledger.signals());
+        // SAFETY: the signal is a byte of the ledger's.
+        unsafe { self.library.send_or_yield(to, signal, 1, self.ledger.is_yielding()) }
+    }
+
+    #[inline]
+    fn expect_acknowledgement(&mut self, link: Link) -> Result<()> {
+        let (route, [_, signal]) = (&mut self.routes[link], self.ledger.signals());
+        // SAFETY: the signal is a byte of the ledger's, which `drop` keeps if this is still posted.
+        route.sends.push(unsafe { self.library.start_receive(route.signal.from, signal, 1) }?);
+        Ok(())
+    }
+
+    #[inline]
+    fn reap(&mut self, link: Link) -> Result<()> {
+        let yielding = self.ledger.is_yielding();
+        // SAFETY: a route's requests are live.
+        let wait = |library: &L, requests: &mut [_], statuses: &mut [_]| unsafe {
+            library.wait_or_yield(requests, statuses, yielding).map(|()| true)
+        };
+        self.reap_with(link, wait).map(drop)
+    }
+
+    #[inline]
+    fn try_reap(&mut self, link: Link) -> Result<bool> {
+        // SAFETY: a route's requests are live.
+        self.reap_with(link, |library, requests, statuses| unsafe {
+            library.test_all(requests, statuses)
+        })
+    }
+
+    #[inline]
+    fn receive_unsized(&mut self, link: Link, wait: bool) -> Result<Option<Arrival>> {
+        self.receive_by_strategy(link, wait)
+    }
+
+    #[inline]
+    fn relax(&self) {
+        self.ledger.relax();
+    }
+}
+
+impl<L: Tagged> Endpoint for TaggedEndpoint<L> {
+    #[inline]
+    fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    fn progress(&mut self) {
+        self.library.progress();
+    }
+
+    fn library_counts(&self) -> Vec<(&'static str, u64)> {
+        self.library.counts()
+    }
+
+    fn synchronise(&mut self) -> Result<()> {
+        self.library.synchronise()
+    }
+
+    fn has_stray_message(&mut self) -> Result<bool> {
+        let waiting = |route: &Route<L>| self.library.probe(route.payload.from, false);
+        self.routes.iter().map(waiting).process_results(|mut found| found.any(|it| it.is_some()))
+    }
+}
+
+impl<L: Tagged> Drop for TaggedEndpoint<L> {
+    fn drop(&mut self) {
+        if self.ledger.is_busy() || self.routes.iter().any(|route| !route.sends.is_empty()) {
+            self.ledger.leak();
+        }
+    }
+}
