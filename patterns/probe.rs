@@ -8,6 +8,9 @@ use rankbench::schedule::{Fan, Hub, HubMode, Pairing};
 use rankbench::transport::{Capability, Dynamic, Matching, Strategy};
 use rankbench::{Result, clap, refused};
 
+const RATE: &str = "each sender at its own pace, at most two windows ahead of the acknowledgements: all \
+                    that was delivered, divided by the longest time from the common start";
+
 #[derive(clap::Args)]
 pub struct Probe {
     /// Fan-in's shape, or ping-pong's
@@ -106,8 +109,9 @@ impl Probe {
     fn variant(&self, probe: kernel::Probe, fan: Fan) -> Variant {
         let (pairing, Dynamic { matching, strategy, bound }) = (self.pairing, probe.dynamic);
         let variant = match self.measure {
-            Measure::Rate => Variant::new(Headline::Rate, move |point| probe.rate(point, fan))
-                .timed(super::fan_in::FanIn::ABOUT.timed),
+            Measure::Rate => {
+                Variant::new(Headline::Rate, move |point| probe.rate(point, fan)).timed(RATE)
+            }
             Measure::Latency => {
                 let variant = Variant::new(Headline::Latency { legs: 2 }, move |point| {
                     round_trips(probe, fan, pairing, point)

@@ -8,6 +8,7 @@ use crate::host::counters::{self, Counters, Reading, Scope, Selection};
 use crate::host::{clock, cpus, machine};
 use crate::kernel::{Details, Worker};
 use crate::memory::CACHE_LINE;
+use crate::pattern::Detail;
 use crate::transport::Tally;
 use crate::transport::mpi::Control;
 use crate::{Result, failed};
@@ -23,7 +24,7 @@ pub(super) enum Purpose {
     Untimed,
     Timed,
     /// Timing single steps or their phases.
-    Detail,
+    Detail(Detail),
 }
 
 /// Batches that run one after the other, all ranks starting each together.
@@ -118,10 +119,10 @@ impl Crew<'_> {
         };
         let mut own_counters = open(Scope::Thread, !self.is_idle);
         let mut host_counters = open(Scope::Host, self.reads_host_counters && control.is_some());
-        let mut log = Log {
-            details: (self.pass.purpose == Purpose::Detail).then(Details::default),
-            ..Log::default()
-        };
+        let mut log = Log::default();
+        if let Purpose::Detail(detail) = self.pass.purpose {
+            log.details = Some(Details::new(detail));
+        }
         let mut counts_before = None;
         for (count, is_sample) in self.pass.batches() {
             worker.prepare(count)?;

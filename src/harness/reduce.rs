@@ -37,9 +37,12 @@ pub(super) struct RankReport {
 
 impl Findings {
     pub fn add_details(&mut self, details: &Details, messages: u64) {
-        let (tail, phase_nanos) = (details.steps.counts(), details.phases);
-        let phase_messages = if phase_nanos == [0; 4] { 0 } else { messages };
-        self.merge(Self { readings: vec![], tail, phase_nanos, phase_messages });
+        self.merge(match *details {
+            Details::Steps(ref steps) => Self { tail: steps.counts(), ..Self::default() },
+            Details::Phases(phase_nanos) => {
+                Self { phase_nanos, phase_messages: messages, ..Self::default() }
+            }
+        });
     }
 
     fn merge(&mut self, other: Self) {
@@ -126,10 +129,10 @@ mod tests {
     use super::*;
 
     fn report(peers: Vec<usize>, median: f64, competes: bool) -> RankReport {
-        let mut details = Details::default();
-        (1..=100).for_each(|nanos| details.steps.record(nanos * 10));
+        let mut steps = stats::Recorder::default();
+        (1..=100).for_each(|nanos| steps.record(nanos * 10));
         let mut findings = Findings::default();
-        findings.add_details(&details, 100);
+        findings.add_details(&Details::Steps(steps), 100);
         let time = Some(Time { median, ..Time::default() });
         RankReport {
             role: Role { name: "sender".into(), peers, keeps_time: true, competes },

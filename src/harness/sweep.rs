@@ -102,12 +102,13 @@ fn visit(track: &mut Track, session: &mut Session, share: f64, progress: impl Fn
         }
         track.round_medians.truncate(rounds);
         track.round_medians.extend(round.summary().map(|time| time.median));
-        if let Some(count) =
-            detail_steps(track, seconds, samples).filter(|_| round.count() == samples)
+        let detail = track.spec.variant.detail.filter(|_| round.count() == samples);
+        if let Some((detail, count)) =
+            detail.and_then(|it| Some((it, detail_steps(track, it, seconds, samples)?)))
         {
             let warm_up = track.warm_up.min(count.div_ceil(8));
             session.pass(
-                Pass { warm_up, count, samples: 1, purpose: Purpose::Detail },
+                Pass { warm_up, count, samples: 1, purpose: Purpose::Detail(detail) },
                 &mut track.findings,
             )?;
         }
@@ -119,8 +120,8 @@ fn visit(track: &mut Track, session: &mut Session, share: f64, progress: impl Fn
 }
 
 /// How many steps to time singly in this visit; none if they would be too few for a tail.
-fn detail_steps(track: &Track, seconds: f64, samples: u64) -> Option<u64> {
-    if track.spec.variant.detail? == Detail::Phases {
+fn detail_steps(track: &Track, detail: Detail, seconds: f64, samples: u64) -> Option<u64> {
+    if detail == Detail::Phases {
         return Some(track.batch.min(64 * track.window as u64));
     }
     let (spec, sampling) = (track.spec, track.bench.step.sampling);

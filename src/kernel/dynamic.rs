@@ -1,8 +1,7 @@
 //! Receivers that do not know the size, on the loops of ping-pong and of the stream.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::ValueEnum;
 use rand::RngExt;
@@ -64,16 +63,16 @@ impl Probe {
     pub fn rate(self, point: &Point, fan: Fan) -> Result<Part> {
         let (threads, sends) =
             (fan.spokes(point.world, Direction::In)?, !fan.is_centre(point.world.rank));
-        let windows = |spoke: &Spoke| Window {
-            share: spoke.share,
-            arrived: 0.into(),
-            acknowledged: 0.into(),
-        };
-        let windows: Arc<[_]> = threads.iter().flatten().map(windows).collect();
+        let progress = |spoke: &Spoke| Progress { share: spoke.share, arrived: 0.into() };
+        let links: Arc<[_]> = threads.iter().flatten().map(progress).collect();
         let mut first = 0;
         let tasks = threads.iter().enumerate().map(|(thread, spokes)| {
             if sends {
-                return stream::task(point, spokes, Sending(self.draw(point, thread)));
+                return stream::task(
+                    point,
+                    spokes,
+                    Sending { lengths: self.draw(point, thread), runs_ahead: true },
+                );
             }
             let sink = Sink {
                 blocking: self.blocking,
@@ -81,7 +80,7 @@ impl Probe {
                 left: vec![0; spokes.len()],
                 first,
                 is_shared: threads.len() > 1,
-                windows: windows.clone(),
+                links: links.clone(),
             };
             first += spokes.len();
             Task::new(spokes.iter().map(|spoke| spoke.peer).collect(), sink)
@@ -120,13 +119,11 @@ impl Inbox for Probe {
     }
 }
 
-/// A link's progress, which any thread that takes one of its messages advances.
+/// A link's messages so far in this batch. Any thread that takes one counts it.
 #[repr(align(64))]
-struct Window {
+struct Progress {
     share: Share,
-    /// Messages of the current window that have come, and messages of the earlier windows.
     arrived: AtomicU64,
-    acknowledged: AtomicU64,
 }
 
 /// Takes as many messages as were sent towards this thread, with each link's selector as often as
@@ -139,7 +136,7 @@ struct Sink {
     /// Where this thread's links start among the rank's.
     first: usize,
     is_shared: bool,
-    windows: Arc<[Window]>,
+    links: Arc<[Progress]>,
 }
 
 impl Sink {
@@ -147,24 +144,26 @@ impl Sink {
     #[inline]
     fn account(&self, port: &mut impl Messaging, link: Link, count: u64) -> Result<()> {
         let index = self.first + link;
-        let window = &self.windows[index.checked_sub(self.windows.len()).unwrap_or(index)];
-        // Read before counting: afterwards another thread may close the window.
-        let earlier = window.acknowledged.load(Acquire);
+        let progress = &self.links[index.checked_sub(self.links.len()).unwrap_or(index)];
         let arrived = match self.is_shared {
-            true => window.arrived.fetch_add(1, AcqRel) + 1,
+            true => progress.arrived.fetch_add(1, Relaxed) + 1,
             false => {
-                let arrived = window.arrived.load(Relaxed) + 1;
-                window.arrived.store(arrived, Relaxed);
+                let arrived = progress.arrived.load(Relaxed) + 1;
+                progress.arrived.store(arrived, Relaxed);
                 arrived
             }
         };
-        let (all, total) = (earlier + arrived, window.share.of(count));
-        if arrived < self.window && all < total {
+        // A division would show in the message rate.
+        let into_window = if self.window.is_power_of_two() {
+            arrived & (self.window - 1)
+        } else {
+            arrived % self.window
+        };
+        if arrived == progress.share.of(count) {
+            progress.arrived.store(0, Relaxed);
+        } else if into_window > 0 {
             return Ok(());
         }
-        // No more can come on this link before the acknowledgement.
-        window.acknowledged.store(if all == total { 0 } else { all }, Release);
-        window.arrived.store(0, Release);
         port.acknowledge(link)
     }
 }
@@ -174,7 +173,7 @@ impl Kernel for Sink {
     fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
         self.left
             .iter_mut()
-            .zip(&self.windows[self.first..])
+            .zip(&self.links[self.first..])
             .for_each(|(left, it)| *left = it.share.of(count));
         let mut remaining: u64 = self.left.iter().sum();
         while remaining > 0 {

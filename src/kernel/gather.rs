@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::Task;
 use super::offsets::{Offsets, Walk};
 use super::stream::{self, Receiving};
-use super::worker::{Details, Job, hire};
+use super::worker::{Job, hire};
 use crate::host::{clock, machine};
 use crate::pattern::{Detail, Headline, Part, Point, Staff, Variant};
 use crate::record::figure;
@@ -213,11 +213,11 @@ impl<E: Gather> Job<E> for Sender {
         self.send(port, count, |_| ()).map(|()| None)
     }
 
-    fn run_in_detail(&mut self, port: &mut E, count: u64, details: &mut Details) -> Result<()> {
+    fn run_in_phases(&mut self, port: &mut E, count: u64, phases: &mut [u64; 4]) -> Result<()> {
         let mut last = clock::now();
         self.send(port, count, |phase| {
             let now = clock::now();
-            details.phases[phase] += now - std::mem::replace(&mut last, now);
+            phases[phase] += now - std::mem::replace(&mut last, now);
         })
     }
 }

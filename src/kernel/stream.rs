@@ -6,9 +6,17 @@ use crate::pattern::{Part, Point};
 use crate::schedule::{Direction, Fan, Partner, Share, Spoke};
 use crate::transport::{Link, Messaging, Peer};
 
+/// One window of a link's batch.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
+    count: usize,
+    is_first: bool,
+    is_last: bool,
+}
+
 /// What a thread does with one window on one link.
 pub(super) trait Turn<P>: Send + 'static {
-    fn post(&mut self, port: &mut P, link: Link, count: usize) -> Result<()>;
+    fn post(&mut self, port: &mut P, link: Link, window: Window) -> Result<()>;
 
     fn reaped(&mut self, _port: &mut P, _link: Link, _count: usize) -> Result<()> {
         Ok(())
@@ -35,10 +43,12 @@ impl Pump {
         turn: &mut impl Turn<P>,
     ) -> Result<()> {
         let (next, mut busy) = (|left: u64| left.min(self.window) as usize, 0);
+        let window =
+            |left, is_first| Window { count: next(left), is_first, is_last: left <= self.window };
         for (link, (share, left)) in self.links.iter_mut().enumerate() {
             *left = share.of(count);
             if *left > 0 {
-                turn.post(port, link, next(*left))?;
+                turn.post(port, link, window(*left, true))?;
                 busy += 1;
             }
         }
@@ -54,7 +64,7 @@ impl Pump {
                 *left -= next(*left) as u64;
                 match *left {
                     0 => busy -= 1,
-                    left => turn.post(port, link, next(left))?,
+                    left => turn.post(port, link, window(left, false))?,
                 }
                 moved = true;
             }
@@ -66,13 +76,20 @@ impl Pump {
     }
 }
 
-pub(super) struct Sending<L>(pub L);
+pub(super) struct Sending<L> {
+    pub lengths: L,
+    /// Start each window before the last one is acknowledged. That suits a receiver that posts
+    /// nothing ahead, and would stand idle while its acknowledgement travels.
+    pub runs_ahead: bool,
+}
 
 impl<P: Messaging, L: Lengths> Turn<P> for Sending<L> {
     #[inline]
-    fn post(&mut self, port: &mut P, link: Link, count: usize) -> Result<()> {
-        port.post_sends(link, (0..count).map(|_| self.0.next()))?;
-        port.expect_acknowledgement(link)
+    fn post(&mut self, port: &mut P, link: Link, window: Window) -> Result<()> {
+        port.post_sends(link, (0..window.count).map(|_| self.lengths.next()))?;
+        let due =
+            if self.runs_ahead { u8::from(!window.is_first) + u8::from(window.is_last) } else { 1 };
+        (0..due).try_for_each(|_| port.expect_acknowledgement(link))
     }
 }
 
@@ -81,7 +98,7 @@ pub(super) struct Receiving(pub usize);
 
 impl<P: Messaging> Turn<P> for Receiving {
     #[inline]
-    fn post(&mut self, port: &mut P, link: Link, count: usize) -> Result<()> {
+    fn post(&mut self, port: &mut P, link: Link, Window { count, .. }: Window) -> Result<()> {
         port.post_receives(link, count, self.0)
     }
 
@@ -96,7 +113,7 @@ struct Exchanging(usize);
 
 impl<P: Messaging> Turn<P> for Exchanging {
     #[inline]
-    fn post(&mut self, port: &mut P, link: Link, count: usize) -> Result<()> {
+    fn post(&mut self, port: &mut P, link: Link, Window { count, .. }: Window) -> Result<()> {
         port.post_receives(link, count, self.0)?;
         port.post_sends(link, std::iter::repeat_n(self.0, count))
     }
@@ -134,7 +151,7 @@ where
 fn one_way(point: &Point, threads: &[Vec<Spoke>]) -> Part {
     let sends = threads[0][0].peer.sends;
     let tasks = threads.iter().map(|spokes| match sends {
-        true => task(point, spokes, Sending(point.size)),
+        true => task(point, spokes, Sending { lengths: point.size, runs_ahead: false }),
         false => task(point, spokes, Receiving(point.size)),
     });
     in_whole_windows(point, threads, Part::messaging(point, role(sends), tasks.collect()))

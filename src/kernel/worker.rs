@@ -1,16 +1,25 @@
 //! A kernel joined to its endpoint: what the harness drives, with one dynamic call a batch.
 
 use crate::host::clock;
+use crate::pattern::Detail;
 use crate::stats::Recorder;
 use crate::transport::{Endpoint, Pulse, Tally};
 use crate::{Result, failed};
 
 /// What a pass in detail found, in nanoseconds.
-#[derive(Default)]
-pub(crate) struct Details {
-    pub steps: Recorder,
+pub(crate) enum Details {
+    Steps(Recorder),
     /// Building, copying, posting and waiting.
-    pub phases: [u64; 4],
+    Phases([u64; 4]),
+}
+
+impl Details {
+    pub fn new(detail: Detail) -> Self {
+        match detail {
+            Detail::Tail => Self::Steps(Recorder::default()),
+            Detail::Phases => Self::Phases([0; 4]),
+        }
+    }
 }
 
 /// A kernel with the hooks that the built-in families need.
@@ -23,12 +32,17 @@ pub(super) trait Job<E>: Send + 'static {
     /// Gives the nanoseconds that count, if the kernel does untimed work between its steps.
     fn run(&mut self, port: &mut E, count: u64) -> Result<Option<u64>>;
 
+    /// Runs as `run` does, and adds the nanoseconds of each phase if the kernel has any.
+    fn run_in_phases(&mut self, port: &mut E, count: u64, _phases: &mut [u64; 4]) -> Result<()> {
+        self.run(port, count).map(drop)
+    }
+
     /// Times each step. One reading of the clock ends a step and starts the next.
-    fn run_in_detail(&mut self, port: &mut E, count: u64, details: &mut Details) -> Result<()> {
+    fn run_singly(&mut self, port: &mut E, count: u64, steps: &mut Recorder) -> Result<()> {
         let mut start = clock::now();
         for _ in 0..count {
             let (own, end) = (self.run(port, 1)?, clock::now());
-            details.steps.record(own.unwrap_or(end - start));
+            steps.record(own.unwrap_or(end - start));
             start = end;
         }
         Ok(())
@@ -68,11 +82,13 @@ impl<E: Endpoint, J: Job<E>> Worker for Hired<E, J> {
 
     fn run(&mut self, count: u64, details: Option<&mut Details>) -> Result<Option<u64>> {
         match details {
-            Some(details) => {
-                self.job.run_in_detail(&mut self.endpoint, count, details).map(|()| None)
+            Some(Details::Steps(steps)) => self.job.run_singly(&mut self.endpoint, count, steps)?,
+            Some(Details::Phases(phases)) => {
+                self.job.run_in_phases(&mut self.endpoint, count, phases)?
             }
-            None => self.job.run(&mut self.endpoint, count),
+            None => return self.job.run(&mut self.endpoint, count),
         }
+        Ok(None)
     }
 
     fn close(&mut self) -> Result<i64> {

@@ -171,7 +171,7 @@ mod tests {
             fill(seed, 0, &mut whole);
             let part = &mut whole[start..];
             prop_assert_eq!(first_difference(seed, start, part), None);
-            part[at % len] ^= 1 << bit;
+            part[at % len] ^= 1u8 << bit;
             prop_assert_eq!(first_difference(seed, start, part), Some(at % len));
         }
     }

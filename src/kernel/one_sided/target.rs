@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use itertools::Itertools;
 
 use super::{Persist, Slice, Work};
-use crate::kernel::stream::{Pump, Turn};
+use crate::kernel::stream::{Pump, Turn, Window};
 use crate::kernel::worker::Job;
 use crate::memory::{Exposed, View};
 use crate::schedule::Share;
@@ -73,7 +73,7 @@ impl Replay {
 }
 
 impl<E: Endpoint> Turn<E> for Replay {
-    fn post(&mut self, port: &mut E, link: Link, _: usize) -> Result<()> {
+    fn post(&mut self, port: &mut E, link: Link, _: Window) -> Result<()> {
         port.expect_acknowledgement(link)
     }
 

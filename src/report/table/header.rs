@@ -89,6 +89,13 @@ fn idlers(measured: &[&Outcome]) -> Option<String> {
     }
 }
 
+/// A setting's value, with a unit if it is a size.
+fn show(name: &str, value: &serde_json::Value) -> String {
+    let size =
+        value.as_u64().filter(|_| ["region", "bound", "delta_size", "inline"].contains(&name));
+    size.map_or_else(|| plain(value), crate::units::bytes)
+}
+
 /// The parameters that have one value in the whole step.
 fn options(measured: &[&Outcome]) -> String {
     let all = measured.iter().flat_map(|outcome| &outcome.params).unique().into_group_map();
@@ -98,7 +105,7 @@ fn options(measured: &[&Outcome]) -> String {
         .sorted_by_key(|(name, _)| *name);
     let word = |(name, values): (&String, Vec<&serde_json::Value>)| match *values[0] == true {
         true => name.replace('_', "-"),
-        false => format!("{} {}", name.replace('_', "-"), plain(values[0])),
+        false => format!("{} {}", name.replace('_', "-"), show(name, values[0])),
     };
     common.map(word).join(", ")
 }
@@ -117,8 +124,14 @@ fn setup(outcomes: &[&&Outcome]) -> String {
                 .collect::<Option<Vec<_>>>()
                 .map(|all| all.into_iter().minmax())
             {
-                Some(itertools::MinMaxResult::MinMax(low, high)) => format!("{low} to {high}"),
-                _ => some_of(values.iter().map(|(_, value)| plain(value))),
+                Some(range) => range
+                    .into_option()
+                    .into_iter()
+                    .flat_map(<[_; 2]>::from)
+                    .dedup()
+                    .map(|number| show(name, &number.into()))
+                    .join(" to "),
+                None => some_of(values.iter().map(|(_, value)| plain(value))),
             };
             format!("{} {values}", name.replace('_', "-"))
         });

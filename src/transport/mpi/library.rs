@@ -26,7 +26,7 @@ pub(crate) struct Envelope {
     pub(super) comm: MPI_Comm,
 }
 
-#[inline]
+#[inline(always)]
 fn or_ignored(statuses: &mut [MPI_Status], ignored: *mut MPI_Status) -> *mut MPI_Status {
     if statuses.is_empty() { ignored } else { statuses.as_mut_ptr() }
 }
@@ -60,23 +60,23 @@ impl Tagged for MpiThread {
         Envelope { rank, tag: if matching.fixes_tag() { tag } else { ffi::any_tag() }, comm }
     }
 
-    #[inline]
+    #[inline(always)]
     fn empty_status() -> MPI_Status {
         ffi::empty_status()
     }
 
-    #[inline]
+    #[inline(always)]
     fn len(status: &MPI_Status) -> usize {
         ffi::len_of(status)
     }
 
-    #[inline]
+    #[inline(always)]
     fn origin(status: &MPI_Status) -> (usize, u32) {
         // An acknowledgement that a wildcard took must not pass for payload.
         (status.MPI_SOURCE as usize, (status.MPI_TAG as u32).rotate_right(1))
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn start_send(&self, to: Envelope, data: *const u8, len: usize) -> Result<MPI_Request> {
         let (Envelope { rank, tag, comm }, mut request) = (to, ffi::no_request());
         // SAFETY: the caller's promise.
@@ -94,7 +94,7 @@ impl Tagged for MpiThread {
         Ok(request)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn start_receive(
         &self,
         from: Envelope,
@@ -117,13 +117,13 @@ impl Tagged for MpiThread {
         Ok(request)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn send(&self, to: Envelope, data: *const u8, len: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { call!(MPI_Send(data.cast(), len as c_int, ffi::byte(), to.rank, to.tag, to.comm)) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn receive(
         &self,
         from: Envelope,
@@ -136,7 +136,7 @@ impl Tagged for MpiThread {
         unsafe { call!(MPI_Recv(data.cast(), len as c_int, ffi::byte(), rank, tag, comm, status)) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn wait_all(
         &self,
         requests: &mut [MPI_Request],
@@ -147,7 +147,7 @@ impl Tagged for MpiThread {
         unsafe { call!(MPI_Waitall(count, requests.as_mut_ptr(), statuses)) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn test_all(
         &self,
         requests: &mut [MPI_Request],
@@ -168,7 +168,7 @@ impl Tagged for MpiThread {
         Ok((cancelled == 0).then_some(status[0]))
     }
 
-    #[inline]
+    #[inline(always)]
     fn probe(&self, from: Envelope, block: bool) -> Result<Option<MPI_Status>> {
         let (Envelope { rank, tag, comm }, mut found, mut status) = (from, 1, ffi::empty_status());
         // SAFETY: the pointers are to live locals.
@@ -181,7 +181,7 @@ impl Tagged for MpiThread {
         Ok((found != 0).then_some(status))
     }
 
-    #[inline]
+    #[inline(always)]
     fn matched_probe(
         &self,
         from: Envelope,
@@ -206,7 +206,7 @@ impl Tagged for MpiThread {
         Ok((found != 0).then_some((message, status)))
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn receive_matched(
         &self,
         mut message: MPI_Message,

@@ -90,20 +90,18 @@ pub(super) fn open(
     let padded = lending.region.map_or(0, |len| len.next_multiple_of(PAGE) + PAGE);
     // SAFETY: our own memory has `len` bytes and is kept by the handle until the window is freed.
     let created = unsafe {
+        let (bytes, to, window) = (padded as MPI_Aint, (&raw mut base).cast(), &raw mut window);
+        let allocate = || call!(MPI_Win_allocate(bytes, 1, info, comm, to, window));
         match from_mpi {
-            true => call!(MPI_Win_allocate(
-                padded as MPI_Aint,
-                1,
-                info,
-                comm,
-                (&raw mut base).cast(),
-                &raw mut window
-            )),
-            false => {
-                call!(MPI_Win_create(base.cast(), len as MPI_Aint, 1, info, comm, &raw mut window))
+            // Open MPI 4.1 crashes on a compare-and-swap within a host in any other window of its own.
+            true if lending.atomics && is_one_node(comm)? => {
+                call!(MPI_Win_allocate_shared(bytes, 1, info, comm, to, window))
+                    .or_else(|_| allocate())
             }
+            true => allocate(),
+            false => call!(MPI_Win_create(base.cast(), len as MPI_Aint, 1, info, comm, window)),
         }
-        .and_then(|()| call!(MPI_Win_set_errhandler(window, ffi::errors_return())))
+        .and_then(|()| call!(MPI_Win_set_errhandler(*window, ffi::errors_return())))
     };
     control.agree(created.map_err(|why| {
         refused!(
@@ -128,6 +126,25 @@ pub(super) fn open(
     let regions = peers.iter().copied().zip(control.exchange(&peers, |_| place)).collect();
     let burst = wiring.signal_every.unwrap_or(wiring.window).min(wiring.window);
     Ok((Some(Window { handle, regions, burst, read_back: lending.read_back }), region))
+}
+
+/// Whether MPI can share memory among all ranks.
+fn is_one_node(comm: ffi::MPI_Comm) -> Result<bool> {
+    let (mut node, mut sizes) = (comm, [0; 2]);
+    // SAFETY: the communicators are live, and the pointers are to live locals.
+    unsafe {
+        call!(MPI_Comm_split_type(
+            comm,
+            ffi::RSMPI_COMM_TYPE_SHARED,
+            0,
+            ffi::no_info(),
+            &raw mut node
+        ))?;
+        call!(MPI_Comm_size(comm, &raw mut sizes[0]))?;
+        call!(MPI_Comm_size(node, &raw mut sizes[1]))?;
+        call!(MPI_Comm_free(&raw mut node))?;
+    }
+    Ok(sizes[0] == sizes[1])
 }
 
 impl MpiEndpoint {

@@ -3,7 +3,9 @@
 mod ffi;
 mod library;
 
+use std::collections::BTreeSet;
 use std::ptr::{null, null_mut};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use clap::{Args, FromArgMatches};
@@ -22,15 +24,42 @@ pub(super) const KIND: Kind = Kind {
     name: "psm2",
     capabilities: &[Capability::Messaging, Capability::Matching],
     options: Psm2Options::augment_args,
-    // The library reads this once, and an MPI that uses PSM2 takes the only endpoint without it.
-    // SAFETY: the process has one thread.
-    prepare: || unsafe { std::env::set_var("PSM2_MULTI_EP", "1") },
-    abandon: || (),
+    prepare,
+    abandon: remove_segments,
     start: |matches| {
         let options = Psm2Options::from_arg_matches(matches).expect("added to the command");
         Ok(Box::new(Psm2::start(options)?))
     },
 };
+
+/// The ids of this rank's endpoints and of their peers.
+static ENDPOINT_IDS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+
+fn uses_adapter() -> bool {
+    std::env::var("PSM2_DEVICES").map_or(true, |list| list.to_lowercase().contains("hfi"))
+}
+
+/// The library reads its variables once, and MPI may be the first to start it.
+fn prepare() {
+    // SAFETY: the process has one thread.
+    unsafe {
+        // An MPI that uses PSM2 would take the only endpoint.
+        std::env::set_var("PSM2_MULTI_EP", "1");
+        // Without an adapter, the newer address format gives all of a process's endpoints one id.
+        if !uses_adapter() && std::env::var_os("PSM2_ADDR_FMT").is_none() {
+            std::env::set_var("PSM2_ADDR_FMT", "1");
+        }
+    }
+}
+
+/// The library removes its shared memory only when an endpoint closes. A peer on this host may
+/// have been killed outright, so its segments go too.
+fn remove_segments() {
+    let user = nix::unistd::getuid();
+    for id in ENDPOINT_IDS.try_lock().iter().flat_map(|ids| ids.iter()) {
+        let _absent_if_closed = std::fs::remove_file(format!("/dev/shm/psm2_shm.{user}{id:016x}0"));
+    }
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "PSM2", about = None, long_about = None)]
@@ -64,9 +93,9 @@ impl Psm2 {
                     api.check("count adapters", (api.ep_num_devunits)(&raw mut adapters))
                 })
         };
-        let needs_adapter = std::env::var("PSM2_DEVICES").map_or(true, |list| list.contains("hfi"));
+
         let started = match started {
-            Ok(()) if adapters == 0 && needs_adapter => Err(refused!("PSM2 finds no adapter")),
+            Ok(()) if adapters == 0 && uses_adapter() => Err(refused!("PSM2 finds no adapter")),
             started => started,
         };
         started.map_err(|why| {
@@ -78,7 +107,9 @@ impl Psm2 {
         Ok(Self { api, options, arena: Arena::default(), job_key: None, threads: vec![] })
     }
 
-    fn open_endpoint(&self, key: &[u8; 16], rank: usize) -> Result<Psm2Thread> {
+    fn open_endpoint(&self, mut key: [u8; 16], rank: usize) -> Result<Psm2Thread> {
+        // Without an adapter, the key's first bytes are all that can tell our ids apart.
+        key[0] ^= if uses_adapter() { 0 } else { self.threads.len() as u8 };
         let (api, mut options) = (self.api, ffi::OpenOptions::default());
         let (mut endpoint, mut queue, mut id) = (null_mut(), null_mut(), 0);
         // SAFETY: the pointers are to live locals, and `options` is larger than the C struct.
@@ -97,6 +128,11 @@ impl Psm2 {
                 "{why}; each thread takes a context of the adapter, so check the port or use fewer"
             )
         })?;
+        if self.threads.iter().any(|thread| thread.id == id) {
+            return Err(refused!(
+                "PSM2 gives two threads one address; unset PSM2_ADDR_FMT, or use processes"
+            ));
+        }
         let (with_counts, addresses) = (self.options.mq_stats, Default::default());
         Ok(Psm2Thread { api, endpoint, queue, id, rank, with_counts, addresses })
     }
@@ -182,12 +218,16 @@ impl Transport for Psm2 {
         let key = self.job_key.unwrap_or_else(|| control.broadcast(0, generate));
         self.job_key = Some(key);
         let opened = (self.threads.len()..wiring.threads.len()).try_for_each(|_| {
-            self.open_endpoint(&key, control.rank).map(|thread| self.threads.push(thread))
+            self.open_endpoint(key, control.rank).map(|thread| self.threads.push(thread))
         });
         let ledgers = opened.and_then(|()| self.arena.ledgers(wiring, control.is_yielding()));
         let ledgers = control.agree_here(ledgers)?;
         let own_ids: Vec<_> = self.threads.iter().map(|thread| thread.id).collect();
         let ids = control.exchange(&wiring.peer_ranks(), |_| own_ids.clone());
+        ENDPOINT_IDS
+            .lock()
+            .expect("a panic ends the job")
+            .extend(ids.iter().flatten().chain(&own_ids));
         control.agree_here(self.connect_threads(control, wiring, &ids))?;
         let endpoints = Psm2Endpoint::all(wiring, ledgers, |thread| self.threads[thread].clone());
         let endpoints = endpoints.into_iter().map(Box::new).map(AnyEndpoint::Psm2).collect();

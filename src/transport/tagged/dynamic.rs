@@ -1,4 +1,6 @@
 //! The three ways to receive a message of unknown size.
+//!
+//! The common paths are inlined by force: a result returned through memory costs a fifth of a message.
 
 use std::mem::ManuallyDrop;
 
@@ -7,7 +9,7 @@ use crate::transport::{Arrival, Link, Strategy};
 use crate::{Result, failed};
 
 impl<L: Tagged> TaggedEndpoint<L> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive_by_strategy(
         &mut self,
         link: Link,
@@ -18,24 +20,31 @@ impl<L: Tagged> TaggedEndpoint<L> {
         self.ledger.waiting(link);
         loop {
             let arrival = match self.strategy {
-                Strategy::Mprobe => self.receive_matched(link, selector, block),
+                Strategy::Mprobe => self.receive_matched(link, selector, block)?,
                 // Blocking under the lock would starve a thread whose message has come.
-                Strategy::Locked => self.receive_locked(selector, block && !self.has_siblings),
-                Strategy::Bounded => self.receive_bounded(link, selector, wait),
-            }?;
-            if arrival.is_some() {
-                self.ledger.done(link);
-            } else if wait {
-                self.ledger.relax();
-                continue;
+                Strategy::Locked => {
+                    self.receive_locked(link, selector, block && !self.has_siblings)?
+                }
+                Strategy::Bounded => self.receive_bounded(link, selector, wait)?,
+            };
+            match arrival {
+                Some(arrival) => {
+                    self.ledger.done(link);
+                    return Ok(Some(arrival));
+                }
+                None if wait => self.ledger.relax(),
+                None => return Ok(None),
             }
-            return Ok(arrival);
         }
     }
 
-    #[inline]
-    fn link_of(&self, status: &L::Status) -> Result<Link> {
-        let origin @ (rank, tag) = L::origin(status);
+    #[inline(always)]
+    fn link_of(&self, status: &L::Status, likely: Link) -> Result<Link> {
+        let origin = L::origin(status);
+        if origin == self.routes[likely].origin { Ok(likely) } else { self.search_links(origin) }
+    }
+
+    fn search_links(&self, origin @ (rank, tag): (usize, u32)) -> Result<Link> {
         let found = self.origins.binary_search_by_key(&origin, |&(key, _)| key);
         let stranger = |_| failed!("a message with tag {tag} from rank {rank} was misdelivered");
         found.map(|index| self.origins[index].1).map_err(stranger)
@@ -43,7 +52,7 @@ impl<L: Tagged> TaggedEndpoint<L> {
 
     /// # Safety
     /// `data` holds the `len` bytes that were received on `link`.
-    #[inline]
+    #[inline(always)]
     unsafe fn accept(
         &mut self,
         link: Link,
@@ -55,7 +64,7 @@ impl<L: Tagged> TaggedEndpoint<L> {
     }
 
     /// A matched probe takes the message out of the queue, so no other thread can get it.
-    #[inline]
+    #[inline(always)]
     fn receive_matched(
         &mut self,
         link: Link,
@@ -70,15 +79,20 @@ impl<L: Tagged> TaggedEndpoint<L> {
         // SAFETY: the slot has `len` bytes, and the receive is complete before the check.
         unsafe {
             self.library.receive_matched(message, data, len, self.ledger.is_yielding())?;
-            self.accept(self.link_of(&status)?, data, len)
+            self.accept(self.link_of(&status, link)?, data, len)
         }
     }
 
     /// The way before MPI-3. The lock and the allocation are what is measured.
-    fn receive_locked(&mut self, from: L::Envelope, block: bool) -> Result<Option<Arrival>> {
+    fn receive_locked(
+        &mut self,
+        link: Link,
+        from: L::Envelope,
+        block: bool,
+    ) -> Result<Option<Arrival>> {
         let lock = self.probe_lock.lock().expect("a panic ends the job");
         let Some(status) = self.library.probe(from, block)? else { return Ok(None) };
-        let (link, len) = (self.link_of(&status)?, L::len(&status));
+        let (link, len) = (self.link_of(&status, link)?, L::len(&status));
         // Not freed on an error, when the library may still write to it.
         let mut buffer = ManuallyDrop::new(Vec::<u8>::with_capacity(len));
         let data = buffer.as_mut_ptr();
@@ -94,7 +108,7 @@ impl<L: Tagged> TaggedEndpoint<L> {
         arrival
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive_bounded(
         &mut self,
         link: Link,
@@ -119,13 +133,21 @@ impl<L: Tagged> TaggedEndpoint<L> {
                 }
             }
         }
-        let (origin, len) = (self.link_of(&status[0])?, L::len(&status[0]).min(room));
+        let (origin, len) = (self.link_of(&status[0], link)?, L::len(&status[0]).min(room));
         if len > 0 || self.bound.is_none() {
             // SAFETY: the receive is complete.
             return unsafe { self.accept(origin, data, len) };
         }
+        self.receive_follow_up(link, origin)
+    }
+
+    fn receive_follow_up(&mut self, link: Link, origin: Link) -> Result<Option<Arrival>> {
         loop {
-            match self.receive_matched(link, self.routes[origin].overflow.from, !yielding)? {
+            match self.receive_matched(
+                link,
+                self.routes[origin].overflow.from,
+                !self.ledger.is_yielding(),
+            )? {
                 None => self.ledger.relax(),
                 arrival => return Ok(arrival),
             }

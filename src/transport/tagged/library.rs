@@ -103,7 +103,7 @@ pub(crate) trait Tagged: 'static {
     }
 
     /// A library may spin without end in its own wait, so `yielding` polls instead.
-    #[inline]
+    #[inline(always)]
     unsafe fn wait_or_yield(
         &self,
         requests: &mut [Self::Request],
@@ -122,7 +122,7 @@ pub(crate) trait Tagged: 'static {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn send_or_yield(
         &self,
         to: Self::Envelope,
@@ -139,7 +139,7 @@ pub(crate) trait Tagged: 'static {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn receive_or_yield(
         &self,
         from: Self::Envelope,

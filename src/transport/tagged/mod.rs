@@ -19,6 +19,8 @@ pub(super) struct Route<L: Tagged> {
     overflow: Both<L>,
     /// The incoming payload's envelope, with the wildcards of the matching mode.
     selector: L::Envelope,
+    /// The source rank and the tag of incoming payload.
+    origin: (usize, u32),
     /// Sends and awaited acknowledgements: requests whose status does not matter.
     pub sends: Vec<L::Request>,
     receives: Vec<L::Request>,
@@ -65,14 +67,14 @@ impl<L: Tagged> TaggedEndpoint<L> {
             let (library, links) = (library(thread), wiring.reachable_links(thread));
             let links = &links
                 [..if L::SHARED_BY_THREADS { links.len() } else { wiring.threads[thread].len() }];
-            let keys = links.iter().map(|&(own, peer)| (peer.rank, tag(peer.thread, own)));
+            let routes = links
+                .iter()
+                .map(|&(own, peer)| Route::new(&library, wiring, own, peer))
+                .collect_vec();
             let statuses = if ledger.is_checking() { wiring.window } else { 0 };
             Self {
-                routes: links
-                    .iter()
-                    .map(|&(own, peer)| Route::new(&library, wiring, own, peer))
-                    .collect(),
-                origins: keys.zip(0..).sorted().collect(),
+                origins: routes.iter().map(|route| route.origin).zip(0..).sorted().collect(),
+                routes,
                 statuses: vec![L::empty_status(); statuses],
                 strategy: wiring.dynamic.map_or(Strategy::Mprobe, |dynamic| dynamic.strategy),
                 bound: wiring.exceeded_bound(),
@@ -86,13 +88,13 @@ impl<L: Tagged> TaggedEndpoint<L> {
     }
 
     /// Whether a message of this length is announced and sent on the overflow channel.
-    #[inline]
+    #[inline(always)]
     fn overflows(&self, len: usize) -> bool {
         self.bound.is_some_and(|bound| len > bound || len == 0)
     }
 
     /// Reaps the link if `complete` says that its requests are.
-    #[inline]
+    #[inline(always)]
     fn reap_with(
         &mut self,
         link: Link,
@@ -122,12 +124,13 @@ impl<L: Tagged> Route<L> {
             from: from(channel, Matching::Exact),
         };
         let matching = wiring.dynamic.map_or(Matching::Exact, |dynamic| dynamic.matching);
-        let room = |used: bool| Vec::with_capacity(if used { 2 * wiring.window + 1 } else { 1 });
+        let room = |used: bool| Vec::with_capacity(if used { 2 * wiring.window + 2 } else { 1 });
         Self {
             payload: both(Channel::Payload),
             signal: both(Channel::Signal),
             overflow: both(Channel::Overflow),
             selector: from(Channel::Payload, matching),
+            origin: (peer.rank, tag(peer.thread, own)),
             sends: room(peer.sends),
             receives: room(peer.receives),
         }
@@ -135,7 +138,7 @@ impl<L: Tagged> Route<L> {
 }
 
 impl<L: Tagged> Messaging for TaggedEndpoint<L> {
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, link: Link, len: usize) -> Result<()> {
         let data = self.ledger.outgoing(link, len, false)?;
         let (route, yielding) = (&self.routes[link], self.ledger.is_yielding());
@@ -153,7 +156,7 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self, link: Link, len: usize) -> Result<()> {
         let data = self.ledger.incoming(link, len, false)?;
         let (from, yielding) = (self.routes[link].payload.from, self.ledger.is_yielding());
@@ -166,7 +169,7 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_sends(&mut self, link: Link, lens: impl ExactSizeIterator<Item = usize>) -> Result<()> {
         for len in lens {
             let (data, overflows) = (self.ledger.outgoing(link, len, true)?, self.overflows(len));
@@ -184,7 +187,7 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_receives(&mut self, link: Link, count: usize, len: usize) -> Result<()> {
         let route = &mut self.routes[link];
         for _ in 0..count {
@@ -197,14 +200,14 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn acknowledge(&mut self, link: Link) -> Result<()> {
         let (to, [signal, _]) = (self.routes[link].signal.to, self.ledger.signals());
         // SAFETY: the signal is a byte of the ledger's.
         unsafe { self.library.send_or_yield(to, signal, 1, self.ledger.is_yielding()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect_acknowledgement(&mut self, link: Link) -> Result<()> {
         let (route, [_, signal]) = (&mut self.routes[link], self.ledger.signals());
         // SAFETY: the signal is a byte of the ledger's, which `drop` keeps if this is still posted.
@@ -212,7 +215,7 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn reap(&mut self, link: Link) -> Result<()> {
         let yielding = self.ledger.is_yielding();
         // SAFETY: a route's requests are live.
@@ -222,7 +225,7 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         self.reap_with(link, wait).map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     fn try_reap(&mut self, link: Link) -> Result<bool> {
         // SAFETY: a route's requests are live.
         self.reap_with(link, |library, requests, statuses| unsafe {
@@ -230,19 +233,19 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive_unsized(&mut self, link: Link, wait: bool) -> Result<Option<Arrival>> {
         self.receive_by_strategy(link, wait)
     }
 
-    #[inline]
+    #[inline(always)]
     fn relax(&self) {
         self.ledger.relax();
     }
 }
 
 impl<L: Tagged> Endpoint for TaggedEndpoint<L> {
-    #[inline]
+    #[inline(always)]
     fn ledger(&mut self) -> &mut Ledger {
         &mut self.ledger
     }
@@ -260,8 +263,11 @@ impl<L: Tagged> Endpoint for TaggedEndpoint<L> {
     }
 
     fn has_stray_message(&mut self) -> Result<bool> {
-        let waiting = |route: &Route<L>| self.library.probe(route.payload.from, false);
-        self.routes.iter().map(waiting).process_results(|mut found| found.any(|it| it.is_some()))
+        let envelopes =
+            self.routes.iter().flat_map(|route| [route.payload.from, route.signal.from]);
+        envelopes
+            .map(|from| self.library.probe(from, false))
+            .process_results(|mut found| found.any(|it| it.is_some()))
     }
 }
 

@@ -312,7 +312,8 @@ impl Endpoint for VerbsEndpoint {
 
     fn has_stray_message(&mut self) -> Result<bool> {
         // The peer may have closed already, so nothing more is polled or sent.
-        let unasked = self.connections.iter().any(|connection| connection.messages_due < 0);
+        let unasked =
+            self.connections.iter().any(|it| it.messages_due.min(it.acknowledgements_due) < 0);
         Ok(unasked || self.inbox.as_ref().is_some_and(|inbox| !inbox.is_empty()))
     }
 }

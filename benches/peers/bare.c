@@ -1,0 +1,219 @@
+/* The patterns as bare C loops over MPI: the floor that rankbench's own loops are held to.
+ *
+ * Usage: bare PATTERN SIZE MESSAGES WINDOW [THREADS]
+ * Prints the median, over the samples, of the seconds per message as rankbench defines them.
+ */
+#include <mpi.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SAMPLES = 21, MOST_REQUESTS = 4096, PAGE = 4096 };
+#define WORLD MPI_COMM_WORLD
+#define BYTE MPI_UINT8_T
+
+static int rank, ranks, size, messages, window, threads;
+static const char *pattern;
+static MPI_Win remote;
+static pthread_barrier_t start_line;
+
+/* A thread's buffers and tag, and the seconds that counted in each of its samples. */
+struct thread {
+    char *out, *in;
+    int tag;
+    double busy, seconds[SAMPLES + 1];
+};
+
+static int is(const char *name) { return strcmp(pattern, name) == 0; }
+static int partner(void) { return (rank + ranks / 2) % (ranks / 2 * 2); }
+static int is_spare(void) { return rank == ranks / 2 * 2; }
+
+static void ping_pong(struct thread *t) {
+    int peer = partner();
+    for (int i = 0; i < messages && !is_spare(); i++) {
+        if (rank < peer) MPI_Send(t->out, size, BYTE, peer, t->tag, WORLD);
+        MPI_Recv(t->in, size, BYTE, peer, t->tag, WORLD, MPI_STATUS_IGNORE);
+        if (rank > peer) MPI_Send(t->out, size, BYTE, peer, t->tag, WORLD);
+    }
+}
+
+/* Windows with each of the ranks from `first` to `last`, acknowledged unless they go both ways. */
+static void stream(struct thread *t, int first, int last, int sends, int receives) {
+    MPI_Request requests[MOST_REQUESTS];
+    for (int done = 0; done < messages; done += window) {
+        int posted = 0;
+        for (int peer = first; peer <= last; peer++) {
+            for (int i = 0; i < window * receives; i++)
+                MPI_Irecv(t->in, size, BYTE, peer, t->tag, WORLD, &requests[posted++]);
+            for (int i = 0; i < window * sends; i++)
+                MPI_Isend(t->out, size, BYTE, peer, t->tag, WORLD, &requests[posted++]);
+        }
+        MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE);
+        for (int peer = first; peer <= last; peer++) {
+            if (!sends) MPI_Send(t->out, 1, BYTE, peer, t->tag + 1, WORLD);
+            if (!receives) MPI_Recv(t->in, 1, BYTE, peer, t->tag + 1, WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+}
+
+static void bandwidth(struct thread *t) {
+    int peer = partner(), both = is("bidirectional");
+    if (!is_spare()) stream(t, peer, peer, both || rank < peer, both || rank > peer);
+}
+
+static void fan(struct thread *t) {
+    int sends = (rank == 0) == is("fan-out");
+    stream(t, rank == 0, rank == 0 ? ranks - 1 : 0, sends, !sends);
+}
+
+/* A receiver that does not know the size, as thread-safe code had to be written before MPI-3. */
+static void locked(struct thread *t) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    for (int i = 0; i < messages && rank > 0; i++) MPI_Send(t->out, size, BYTE, 0, 0, WORLD);
+    for (int i = 0; i < messages * (ranks - 1) && rank == 0; i++) {
+        MPI_Status status;
+        MPI_Request request;
+        int len;
+        pthread_mutex_lock(&lock);
+        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+        MPI_Get_count(&status, BYTE, &len);
+        char *data = malloc(len);
+        MPI_Irecv(data, len, BYTE, status.MPI_SOURCE, status.MPI_TAG, WORLD, &request);
+        pthread_mutex_unlock(&lock);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        free(data);
+    }
+}
+
+static void one_sided(struct thread *t) {
+    int writes = is("write"), reads = is("read"), adds = is("fetch-add");
+    uint64_t one = 1, *results = (uint64_t *)t->in;
+    for (int done = 0; done < messages && rank > 0; done += window) {
+        for (int i = 0; i < window; i++) {
+            MPI_Aint at = ((MPI_Aint)(rank - 1) * window + i) * size;
+            if (writes) MPI_Put(t->out, size, BYTE, 0, at, size, BYTE, remote);
+            else if (reads) MPI_Get(t->in, size, BYTE, 0, at, size, BYTE, remote);
+            else if (adds) MPI_Fetch_and_op(&one, results + i, MPI_UINT64_T, 0, at, MPI_SUM, remote);
+            else MPI_Compare_and_swap(&one, &one, results + i, MPI_UINT64_T, 0, at, remote);
+        }
+        MPI_Win_flush(0, remote);
+    }
+}
+
+#define LINED_UP(name, call)                  \
+    static void name(struct thread *t) {      \
+        for (int i = 0; i < messages; i++) {  \
+            MPI_Barrier(WORLD);               \
+            double start = MPI_Wtime();       \
+            call;                             \
+            t->busy += MPI_Wtime() - start;   \
+        }                                     \
+    }
+LINED_UP(broadcast, MPI_Bcast(t->out, size, BYTE, 0, WORLD))
+LINED_UP(reduce, MPI_Reduce(t->out, t->in, size / 4, MPI_UINT32_T, MPI_SUM, 0, WORLD))
+LINED_UP(allreduce, MPI_Allreduce(t->out, t->in, size / 4, MPI_UINT32_T, MPI_SUM, WORLD))
+LINED_UP(gather, MPI_Gather(t->out, size, BYTE, t->in, size, BYTE, 0, WORLD))
+LINED_UP(scatter, MPI_Scatter(t->out, size, BYTE, t->in, size, BYTE, 0, WORLD))
+LINED_UP(allgather, MPI_Allgather(t->out, size, BYTE, t->in, size, BYTE, WORLD))
+LINED_UP(alltoall, MPI_Alltoall(t->out, size, BYTE, t->in, size, BYTE, WORLD))
+LINED_UP(reduce_scatter,
+         MPI_Reduce_scatter_block(t->out, t->in, size / 4, MPI_UINT32_T, MPI_SUM, WORLD))
+
+static void barrier(struct thread *t) {
+    for (int i = 0; i < messages && t; i++) MPI_Barrier(WORLD);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(struct thread *);
+} LOOPS[] = {
+    {"ping-pong", ping_pong}, {"bandwidth", bandwidth}, {"bidirectional", bandwidth},
+    {"fan-in", fan},          {"fan-out", fan},         {"locked", locked},
+    {"write", one_sided},     {"read", one_sided},      {"fetch-add", one_sided},
+    {"cas", one_sided},       {"barrier", barrier},     {"broadcast", broadcast},
+    {"reduce", reduce},       {"allreduce", allreduce}, {"gather", gather},
+    {"scatter", scatter},     {"allgather", allgather}, {"alltoall", alltoall},
+    {"reduce-scatter", reduce_scatter},
+};
+static void (*run)(struct thread *);
+
+/* The first sample is the warm-up. */
+static void *take_samples(void *argument) {
+    struct thread *t = argument;
+    for (int sample = 0; sample <= SAMPLES; sample++) {
+        if (t->tag == 0) MPI_Barrier(WORLD);
+        if (threads > 1) pthread_barrier_wait(&start_line);
+        t->busy = 0;
+        double start = MPI_Wtime();
+        run(t);
+        t->seconds[sample] = t->busy > 0 ? t->busy : MPI_Wtime() - start;
+        if (threads > 1) pthread_barrier_wait(&start_line);
+    }
+    return NULL;
+}
+
+static char *touched(size_t len) {
+    len = (len / PAGE + 1) * PAGE;
+    return memset(aligned_alloc(PAGE, len), 1, len);
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* What a sample's seconds are divided by, for each of `messages`. */
+static int messages_in_a_step(void) {
+    if (run == ping_pong) return 2 * (ranks / 2) * threads;
+    if (run == bandwidth) return (is("bidirectional") ? 2 : 1) * (ranks / 2) * threads;
+    return run == fan || run == locked || run == one_sided ? ranks - 1 : 1;
+}
+
+int main(int count, char **words) {
+    if (count < 5) return fputs("usage: bare PATTERN SIZE MESSAGES WINDOW [THREADS]\n", stderr), 2;
+    pattern = words[1], size = atoi(words[2]), messages = atoi(words[3]), window = atoi(words[4]);
+    threads = count > 5 ? atoi(words[5]) : 1;
+    for (size_t i = 0; i < sizeof LOOPS / sizeof *LOOPS; i++)
+        if (is(LOOPS[i].name)) run = LOOPS[i].run;
+    if (!run) return fputs("bare: unknown pattern\n", stderr), 2;
+
+    int provided, level = threads > 1 || run == locked ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    MPI_Init_thread(&count, &words, level, &provided);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &ranks);
+    if (run == one_sided) {
+        char *region;
+        MPI_Aint len = rank == 0 ? (MPI_Aint)size * window * (ranks - 1) + PAGE : 0;
+        if (is("write") || is("read")) MPI_Win_allocate(len, 1, MPI_INFO_NULL, WORLD, &region, &remote);
+        else MPI_Win_allocate_shared(len, 1, MPI_INFO_NULL, WORLD, &region, &remote);
+        if (len > 0) memset(region, 0, len);
+        MPI_Win_lock_all(MPI_MODE_NOCHECK, remote);
+    }
+
+    struct thread all[threads];
+    pthread_t helpers[threads];
+    pthread_barrier_init(&start_line, NULL, threads);
+    for (int i = threads - 1; i >= 0; i--) {
+        size_t len = (size_t)size * ranks + window * sizeof(uint64_t);
+        all[i] = (struct thread){.out = touched(len), .in = touched(len), .tag = 2 * i};
+        if (i > 0) pthread_create(&helpers[i], NULL, take_samples, &all[i]);
+    }
+    take_samples(&all[0]);
+    for (int i = 1; i < threads; i++) pthread_join(helpers[i], NULL);
+
+    /* Latency is the mean over the threads that start a round trip; all else goes by the slowest. */
+    double seconds[SAMPLES] = {0};
+    for (int i = 0; i < threads; i++)
+        for (int sample = 0; sample < SAMPLES; sample++) {
+            double own = all[i].seconds[sample + 1];
+            if (run == ping_pong) seconds[sample] += rank < ranks / 2 ? own : 0;
+            else if (own > seconds[sample]) seconds[sample] = own;
+        }
+    MPI_Op combine = run == ping_pong ? MPI_SUM : MPI_MAX;
+    MPI_Allreduce(MPI_IN_PLACE, seconds, SAMPLES, MPI_DOUBLE, combine, WORLD);
+    qsort(seconds, SAMPLES, sizeof *seconds, ascending);
+    if (rank == 0) printf("%e\n", seconds[SAMPLES / 2] / messages / messages_in_a_step());
+    if (run == one_sided) MPI_Win_unlock_all(remote), MPI_Win_free(&remote);
+    return MPI_Finalize();
+}

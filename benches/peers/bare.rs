@@ -1,0 +1,81 @@
+//! Against the project's own C loops, at the same fixed work.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use itertools::iproduct;
+
+use crate::Bench;
+use crate::support::compile;
+
+static BARE: LazyLock<PathBuf> = LazyLock::new(|| compile("benches/peers/bare.c", "-lpthread"));
+
+const SIZES: [usize; 5] = [0, 3, 3000, 70_000, 16 << 20];
+const STREAMS: [&str; 4] = ["bandwidth", "bidirectional", "fan-in", "fan-out"];
+const COLLECTIVES: [&str; 8] = [
+    "broadcast",
+    "reduce",
+    "allreduce",
+    "gather",
+    "scatter",
+    "allgather",
+    "reduce-scatter",
+    "alltoall",
+];
+
+/// `name` is a loop of bare.c, or a strategy of probe, which meets the locked loop.
+fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
+    let is_windowed = !(name == "ping-pong" || name == "barrier" || COLLECTIVES.contains(&name));
+    let window = if is_windowed { ((16 << 20) / size.max(1)).clamp(2, 64) } else { 1 };
+    let most = if ranks * threads > 2 {
+        256
+    } else if is_windowed {
+        12_800
+    } else {
+        2000
+    };
+    let messages = ((8 << 20) / size.max(1)).clamp(1, most).next_multiple_of(window);
+    let (mut arguments, theirs) = match name {
+        "bidirectional" => ("bandwidth --bidirectional".into(), name),
+        "mprobe" | "bounded" | "locked" => (format!("probe --strategy {name}"), "locked"),
+        _ => (name.to_owned(), name),
+    };
+    arguments += &format!(" --sizes {size} --messages {messages} --reps 21");
+    arguments.extend(is_windowed.then(|| format!(" --window {window}")));
+    arguments.extend((threads > 1).then(|| format!(" --threads {threads}")));
+    let mpirun = bench.mpirun(ranks, threads);
+    let peer =
+        format!("{mpirun} '{}' {theirs} {size} {messages} {window} {threads}", BARE.display());
+    let label = format!("{name}, {size} B, {ranks} ranks, {threads} threads");
+    bench.race(&label, || bench.ours(&mpirun, &arguments), || bench.figure(&peer, 0));
+}
+
+pub fn core(bench: &Bench) {
+    for (name, size) in iproduct!(["ping-pong", "bandwidth"], [8, 4096, 1 << 20]) {
+        race(bench, name, size, 2, 1);
+    }
+    ["mprobe", "bounded"].into_iter().for_each(|strategy| race(bench, strategy, 8, 2, 1));
+}
+
+pub fn wide(bench: &Bench) {
+    let names = ["ping-pong", "write", "read"].into_iter().chain(STREAMS).chain(COLLECTIVES);
+    for (name, size) in iproduct!(names, SIZES) {
+        let whole_words = if name.contains("reduce") { size.next_multiple_of(4) } else { size };
+        race(bench, name, whole_words, 2, 1);
+    }
+    race(bench, "fetch-add", 8, 2, 1);
+    race(bench, "cas", 8, 2, 1);
+    race(bench, "barrier", 0, 2, 1);
+}
+
+/// More ranks and threads; on a small machine this mostly measures its scheduler.
+pub fn crowded(bench: &Bench) {
+    for (name, ranks, size) in
+        iproduct!(["ping-pong", "bandwidth", "fan-in", "write", "alltoall"], [3, 8], [3, 70_000])
+    {
+        race(bench, name, size, ranks, 1);
+    }
+    for (name, size) in iproduct!(["ping-pong", "bandwidth"], [3, 70_000]) {
+        race(bench, name, size, 2, 2);
+    }
+}

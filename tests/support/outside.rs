@@ -1,0 +1,48 @@
+//! A binary for the tests: the built-in patterns compiled from outside the crate, which shows that
+//! they need only its public API, and a pattern that panics.
+
+#[path = "../../patterns/mod.rs"]
+mod patterns;
+
+use rankbench::kernel::{Kernel, Task};
+use rankbench::pattern::{About, Context, Headline, Part, Pattern, Variant};
+use rankbench::transport::{Capability, Messaging, Peer};
+use rankbench::{Result, clap};
+
+#[derive(clap::Args)]
+struct Panic {}
+
+impl Pattern for Panic {
+    const ABOUT: About = About {
+        name: "panic",
+        summary: "",
+        timed: "",
+        example: "",
+        sizes: "8",
+        needs: Capability::Messaging,
+    };
+
+    fn variants(&self, _: &Context) -> Result<Vec<Variant>> {
+        Ok(vec![Variant::new(Headline::Rate, |point| {
+            let rank = point.world.rank;
+            Ok(Part::messaging(
+                point,
+                "member",
+                vec![Task::new(vec![Peer::with(1 - rank, 0)], OnRank(rank))],
+            ))
+        })])
+    }
+}
+
+struct OnRank(usize);
+
+impl Kernel for OnRank {
+    fn run(&mut self, port: &mut impl Messaging, _: u64) -> Result<()> {
+        assert!(self.0 == 0, "the kernel gave up");
+        port.receive(0, 8)
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    rankbench::cli::main(&patterns::built_in().with::<Panic>())
+}
