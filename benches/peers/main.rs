@@ -13,7 +13,9 @@ use rankbench::stats::median;
 use rankbench::units::number;
 use support::Scratch;
 
-const GROUPS: [(&str, fn(&Bench)); 9] = [
+type Group = (&'static str, fn(&Bench));
+
+const GROUPS: [Group; 9] = [
     ("core", bare::core),
     ("wide", bare::wide),
     ("crowded", bare::crowded),
@@ -87,12 +89,11 @@ impl Bench {
     /// A column of the last line that starts with a number.
     fn figure(&self, command: &str, column: usize) -> f64 {
         let output = self.scratch.run(command).exited(0).stdout;
-        let rows = output.lines().map(|line| {
+        let mut rows = output.lines().map(|line| {
             line.split_whitespace().map_while(|word| word.parse().ok()).collect::<Vec<f64>>()
         });
-        rows.filter(|row| !row.is_empty())
-            .next_back()
-            .unwrap_or_else(|| panic!("no figures in {output}"))[column]
+        rows.rfind(|row| !row.is_empty()).unwrap_or_else(|| panic!("no figures in {output}"))
+            [column]
     }
 
     fn wall(&self, command: &str) -> f64 {

@@ -140,24 +140,24 @@ fn measure(
         control.agree(Ok(()))?;
     }
     site.journal.iter().for_each(|journal| watchdog.protect(journal.clone()));
-    let print = |text: &dyn Fn(&Record) -> String| {
-        let printed = site
-            .journal
-            .as_ref()
-            .zip(tables.as_ref())
-            .map(|(journal, to)| to.print(&journal.read(text)));
+    let style = table::Style { per_rank: options.per_rank, markdown: false };
+    let print = |step| {
+        let printed = site.journal.as_ref().zip(tables.as_ref()).map(|(journal, to)| {
+            to.print(&journal.read(|record| table::step(record, step, style)))
+        });
         control.agree(printed.unwrap_or(Ok(())))
     };
-    let style = table::Style { per_rank: options.per_rank, markdown: false };
-    let ran = run_steps(&site, &steps, |index| print(&|record| table::step(record, index, style)));
-    let ran = ran.and_then(|()| print(&|record| table::verdicts(record, style)));
+    let ran = run_steps(&site, &steps, print);
+
     control.broadcast(0, || {
         let journal = site.journal.as_ref().expect("rank 0 has it");
         ran.clone().and(journal.close(ran.as_ref().err()))?;
         let (is_bad, verdicts) =
             journal.read(|record| (record.has_findings(), table::verdicts(record, style)));
-        if is_bad && tables.is_none() {
-            crate::report::say(verdicts.trim());
+        match &tables {
+            Some(tables) => tables.print(&verdicts)?,
+            None if is_bad => crate::report::say(verdicts.trim()),
+            None => {}
         }
         verdict(is_bad)
     })

@@ -2,7 +2,7 @@
 
 use super::crew::Pass;
 use super::reduce::Findings;
-use super::session::Session;
+use super::session::{Sample, Session};
 use super::track::Track;
 use crate::Result;
 use crate::host::clock;
@@ -21,7 +21,7 @@ const SHORTEST_SAMPLE: f64 = 250e-6;
 /// Threads that share CPUs take a while just to get going.
 const SHORTEST_CROWDED_SAMPLE: f64 = 2e-3;
 /// A batch this long is steady without being repeated.
-const LONG: f64 = 20e-3;
+pub(super) const LONG: f64 = 20e-3;
 
 /// The widest window that is chosen automatically: at most 32 MiB, if that is two messages.
 pub(super) fn widest_window(message: usize) -> usize {
@@ -62,15 +62,13 @@ impl Track<'_> {
         Ok(())
     }
 
-    /// Runs the kernel on seeded content, with a buffer for each slot.
-    pub fn verify(&mut self, assigned: Option<Partner>) -> Result<()> {
-        if !self.spec.variant.has_data {
-            return Ok(());
-        }
-        self.visit(Visit { checking: true, ..self.timed_visit(assigned) }, |_, session| {
+    /// Runs the kernel on seeded content, with a buffer for each slot. The span is per step.
+    pub fn verify(&mut self, visit: Visit) -> Result<Sample> {
+        self.visit(Visit { checking: true, ..visit }, |_, session| {
             // Every link of a sender that has several gets a message, and drawn sizes vary.
             let count = session.checked_steps.max(session.granule.min(1024));
-            session.pass(Pass::untimed(count, 1), &mut Findings::default()).map(drop)
+            let sample = session.pass(Pass::untimed(count, 1), &mut Findings::default())?[0];
+            Ok(Sample { span: sample.span / count as f64, ..sample })
         })
     }
 

@@ -3,9 +3,12 @@
 use itertools::Itertools;
 
 use super::Bench;
+use super::calibrate::LONG;
 use super::crew::Pass;
 use super::reduce::{Findings, Role};
+use super::session::Session;
 use super::track::Track;
+use crate::pattern::Visit;
 use crate::record::{LinkOutcome, Measure, figure};
 use crate::schedule::{Partner, Survey, suspects};
 use crate::stats::{self, Series};
@@ -60,17 +63,46 @@ pub(super) fn run(bench: &Bench, track: &mut Track) -> Result<()> {
     publish(track, &found, is_matrix, suspects)
 }
 
-/// Verifies and times one pairing. Gives its headline and, at rank 0, its links.
-fn measure(track: &mut Track, partner: Option<Partner>) -> Result<(f64, Vec<LinkOutcome>)> {
+/// Verifies one pairing, then times it in `work`. The window and the batch were chosen on other
+/// links, so a pair cuts them down if its own would make a sample long.
+fn visit<T>(
+    track: &mut Track,
+    partner: Option<Partner>,
+    work: impl FnOnce(&mut Track, &mut Session) -> Result<T>,
+) -> Result<T> {
     if track.batch == 0 {
         track.choose_window(partner)?;
+        track.visit(track.timed_visit(partner), |track, session| track.choose_batch(session))?;
     }
-    track.verify(partner)?;
-    let (mut headlines, mut own) = (Series::new(1024), Series::new(1024));
-    track.visit(track.timed_visit(partner), |track, session| {
-        if track.batch == 0 {
-            track.choose_batch(session)?;
+    let (spec, control, chosen) =
+        (track.spec, track.bench.site.control, (track.window, track.batch, track.warm_up));
+    let window = spec.variant.window.unwrap_or(track.window.min(2));
+    let checked = track.verify(Visit { window, ..track.timed_visit(partner) })?;
+    let step = match (spec.variant.survey, partner) {
+        // A bisection's pairs must all do the same work.
+        (Some(Survey::AllPairs { .. }), Some(Partner { rank, .. })) => {
+            let own = checked.own.unwrap_or(0.0) * spec.variant.legs() as f64;
+            own.max(control.exchange(&[rank], |_| own)[0])
         }
+        _ => checked.span,
+    };
+    let fitting = ((LONG / 2.0 / step) as u64).max(1);
+    if spec.variant.window.is_none() {
+        track.window = track.window.min(fitting as usize);
+    }
+    if spec.messages.is_none() {
+        track.batch = track.batch.min(fitting.next_multiple_of(track.window as u64));
+    }
+    (track.warm_up, track.step_seconds) = (track.warm_up.min(fitting), checked.span);
+    let result = track.visit(track.timed_visit(partner), work);
+    (track.window, track.batch, track.warm_up) = chosen;
+    result
+}
+
+/// Gives a pairing's headline and, at rank 0, its links.
+fn measure(track: &mut Track, partner: Option<Partner>) -> Result<(f64, Vec<LinkOutcome>)> {
+    let (mut headlines, mut own) = (Series::new(1024), Series::new(1024));
+    visit(track, partner, |track, session| {
         let wanted = track.spec.reps.unwrap_or(SAMPLES);
         while headlines.count() < wanted {
             let samples = track.sample(session, (wanted - headlines.count()).min(256) as usize)?;
@@ -112,7 +144,7 @@ fn inquire(track: &mut Track, links: &mut [LinkOutcome]) -> Result<Vec<record::S
     let mut alone = |pair: [usize; 2]| {
         track.bench.progress(|| "measuring suspects again".into());
         let partner = Partner::among([pair], site.world.rank);
-        let times = track.visit(track.timed_visit(partner), |track, session| {
+        let times = visit(track, partner, |track, session| {
             let pass =
                 Pass { warm_up: track.warm_up, ..Pass::untimed(track.batch, SAMPLES as usize) };
             session.pass(pass, &mut Findings::default())

@@ -42,7 +42,9 @@ pub(super) fn run(bench: &Bench, mut tracks: Vec<&mut Track>) -> Result<()> {
             progress();
             if round == 0 {
                 track.choose_window(None)?;
-                track.verify(None)?;
+            }
+            if round == 0 && track.spec.variant.has_data {
+                track.verify(track.timed_visit(None))?;
             }
             track.visit(track.timed_visit(None), |track, session| {
                 visit(track, session, share, progress)

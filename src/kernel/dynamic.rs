@@ -32,7 +32,7 @@ struct Drawn {
 }
 
 impl Lengths for Drawn {
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> usize {
         self.cursor += 1;
         self.sizes[self.cursor % DRAWN_SIZES]
@@ -108,7 +108,7 @@ impl Probe {
 }
 
 impl Inbox for Probe {
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival> {
         loop {
             match port.receive_unsized(0, self.blocking)? {
@@ -141,7 +141,7 @@ struct Sink {
 
 impl Sink {
     /// The thread that takes the last message of a window acknowledges it.
-    #[inline]
+    #[inline(always)]
     fn account(&self, port: &mut impl Messaging, link: Link, count: u64) -> Result<()> {
         let index = self.first + link;
         let progress = &self.links[index.checked_sub(self.links.len()).unwrap_or(index)];
@@ -169,7 +169,7 @@ impl Sink {
 }
 
 impl Kernel for Sink {
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
         self.left
             .iter_mut()

@@ -99,7 +99,7 @@ impl Reply {
         if rank > 0 {
             let spoke = Spoke { peer: wiring.threads[0][0], share: Share::ALL };
             let task = stream::task(point, &[spoke], Receiving(len));
-            return Ok(Part::new("receiver", wiring, Task::staff(vec![task])).competing(true));
+            return Ok(Part::new("receiver", wiring, Task::staff(vec![task])));
         }
         let zero_copy = self.mode == GatherMode::ZeroCopy;
         wiring.gathering = Some(Gathering { region, records: zero_copy.then_some(self.records()) });
@@ -191,7 +191,7 @@ impl Sender {
                 let mut window = window.chunks_exact(self.per_message).enumerate();
                 window.try_for_each(|(index, message)| port.ledger().pack(index, message))?;
                 lap(1);
-                port.post_sends(0, std::iter::repeat_n(self.len, messages))?;
+                port.post_sends(0, messages, || self.len)?;
             }
             port.expect_acknowledgement(0)?;
             lap(2);

@@ -13,7 +13,7 @@ pub(super) trait Inbox: Send + 'static {
 
 /// Messages of a known size on link 0.
 impl Inbox for usize {
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival> {
         port.receive(0, *self).map(|()| Arrival { link: 0, len: *self })
     }
@@ -26,7 +26,7 @@ pub(super) struct PingPong<L, I> {
 }
 
 impl<L: Lengths, I: Inbox> Kernel for PingPong<L, I> {
-    #[inline]
+    #[inline(always)]
     fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
         for _ in 0..count {
             if self.leads {

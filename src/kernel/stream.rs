@@ -86,7 +86,7 @@ pub(super) struct Sending<L> {
 impl<P: Messaging, L: Lengths> Turn<P> for Sending<L> {
     #[inline]
     fn post(&mut self, port: &mut P, link: Link, window: Window) -> Result<()> {
-        port.post_sends(link, (0..window.count).map(|_| self.lengths.next()))?;
+        port.post_sends(link, window.count, || self.lengths.next())?;
         let due =
             if self.runs_ahead { u8::from(!window.is_first) + u8::from(window.is_last) } else { 1 };
         (0..due).try_for_each(|_| port.expect_acknowledgement(link))
@@ -115,7 +115,7 @@ impl<P: Messaging> Turn<P> for Exchanging {
     #[inline]
     fn post(&mut self, port: &mut P, link: Link, Window { count, .. }: Window) -> Result<()> {
         port.post_receives(link, count, self.0)?;
-        port.post_sends(link, std::iter::repeat_n(self.0, count))
+        port.post_sends(link, count, || self.0)
     }
 }
 

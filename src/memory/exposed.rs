@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::buffer::Owner;
 use super::domain::Allocation;
 use super::mapping::{Mapping, flush_range};
 use super::{
@@ -43,7 +42,7 @@ impl Exposed {
     ) -> Self {
         let (kind, lender) = (MappingKind::Heap, Some(lender));
         let mapping = Mapping { start, len: len.next_multiple_of(PAGE), kind, lender };
-        Self(Buffer::over(Owner::Sole(Allocation { registrations: vec![], mapping }), 0, len))
+        Self(Buffer::whole(Allocation { registrations: vec![], mapping }, len))
     }
 
     /// Writes a range back to its medium: a file's pages to storage, other memory out of the caches.

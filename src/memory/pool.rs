@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::buffer::Owner;
+use super::buffer::Store;
 use super::domain::Allocation;
 use super::{Access, Backing, Buffer, CACHE_LINE, Domains, PAGE};
 use crate::{Result, refused};
@@ -12,25 +12,24 @@ use crate::{Result, refused};
 ///
 /// A buffer comes back when its last clone or view is dropped, on any thread.
 #[derive(Clone)]
-pub struct Pool(Arc<Shelf>);
-
-struct Shelf {
-    allocation: Allocation,
+pub struct Pool {
+    store: Arc<Store>,
+    stride: usize,
     buffer_len: usize,
+}
+
+/// The numbers of a store's buffers that nobody has.
+#[derive(Default)]
+pub(super) struct Shelf {
     stock: Mutex<Stock>,
     returned: Condvar,
 }
 
+#[derive(Default)]
 struct Stock {
-    offsets: Vec<usize>,
+    numbers: Vec<usize>,
     /// Waking costs a system call, so it is done only when someone waits.
     waiters: usize,
-}
-
-/// One buffer's claim on its part of the pool.
-pub(super) struct Loan {
-    shelf: Arc<Shelf>,
-    offset: usize,
 }
 
 impl Pool {
@@ -42,13 +41,14 @@ impl Pool {
         let total = total.ok_or_else(|| {
             refused!("cannot make a pool of {count} buffers of {buffer_len} bytes")
         })?;
-        let allocation = Allocation::new(total, &Backing::Heap, Access::Local, domains)?;
-        let offsets = (0..total).step_by(total / count).rev().collect();
-        let stock = Mutex::new(Stock { offsets, waiters: 0 });
-        Ok(Self(Arc::new(Shelf { allocation, buffer_len, stock, returned: Condvar::new() })))
+        let store =
+            Store::new(Allocation::new(total, &Backing::Heap, Access::Local, domains)?, count);
+        store.shelf.stock().numbers.extend((0..count).rev());
+        Ok(Self { store, stride: total / count, buffer_len })
     }
 
     /// A buffer, once there is one.
+    #[inline]
     pub fn take(&self) -> Buffer {
         loop {
             if let Some(buffer) = self.take_timeout(Duration::MAX) {
@@ -58,45 +58,43 @@ impl Pool {
     }
 
     /// A buffer, if there is one within `timeout`.
+    #[inline]
     pub fn take_timeout(&self, timeout: Duration) -> Option<Buffer> {
-        let mut stock = self.0.stock();
-        if stock.offsets.is_empty() {
-            stock.waiters += 1;
-            let empty = |stock: &mut Stock| stock.offsets.is_empty();
-            let waited = self.0.returned.wait_timeout_while(stock, timeout, empty);
-            stock = waited.unwrap_or_else(PoisonError::into_inner).0;
-            stock.waiters -= 1;
-        }
-        let offset = stock.offsets.pop()?;
-        drop(stock);
-        let loan = Loan { shelf: self.0.clone(), offset };
-        Some(Buffer::over(Owner::Pool(loan), offset, self.0.buffer_len))
+        let number = self.store.shelf.take(timeout)?;
+        Some(Buffer::first_view(self.store.clone(), number, number * self.stride, self.buffer_len))
     }
 
     /// How many buffers are in the pool now.
     pub fn available(&self) -> usize {
-        self.0.stock().offsets.len()
+        self.store.shelf.stock().numbers.len()
     }
 }
 
 impl Shelf {
+    #[inline]
     fn stock(&self) -> MutexGuard<'_, Stock> {
         self.stock.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-impl Loan {
-    pub fn allocation(&self) -> &Allocation {
-        &self.shelf.allocation
+    #[inline]
+    fn take(&self, timeout: Duration) -> Option<usize> {
+        let mut stock = self.stock();
+        if stock.numbers.is_empty() {
+            stock.waiters += 1;
+            let empty = |stock: &mut Stock| stock.numbers.is_empty();
+            let waited = self.returned.wait_timeout_while(stock, timeout, empty);
+            stock = waited.unwrap_or_else(PoisonError::into_inner).0;
+            stock.waiters -= 1;
+        }
+        stock.numbers.pop()
     }
-}
 
-impl Drop for Loan {
-    fn drop(&mut self) {
-        let mut stock = self.shelf.stock();
-        stock.offsets.push(self.offset);
+    #[inline]
+    pub fn put_back(&self, number: usize) {
+        let mut stock = self.stock();
+        stock.numbers.push(number);
         if stock.waiters > 0 {
-            self.shelf.returned.notify_one();
+            self.returned.notify_one();
         }
     }
 }

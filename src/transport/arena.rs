@@ -1,6 +1,6 @@
 //! Memory that outlives a visit, so that it is not faulted in and registered again each time.
 
-use super::ledger::Layout;
+use super::layout::Layout;
 use super::{Ledger, Wiring, content};
 use crate::Result;
 use crate::host::cpus;

@@ -5,104 +5,23 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::content::Checker;
-use super::{Link, Pulse, Span, Wiring};
-use crate::memory::{Buffer, CACHE_LINE, PAGE, View};
+use super::layout::{Layout, Slots};
+use super::{Link, Pulse, Span, Tally, Wiring};
+use crate::memory::{Buffer, PAGE, View};
 use crate::{Error, Result, failed};
 
-/// What a thread, a rank or the job has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Tally {
-    pub sent: u64,
-    pub sent_bytes: u64,
-    pub received: u64,
-    pub received_bytes: u64,
-    /// Atomic operations that changed their word.
-    pub successes: u64,
-}
-
-impl Tally {
-    pub const WORDS: usize = 5;
-
-    pub fn words(self) -> [u64; Self::WORDS] {
-        [self.sent, self.sent_bytes, self.received, self.received_bytes, self.successes]
-    }
-
-    pub fn of([sent, sent_bytes, received, received_bytes, successes]: [u64; Self::WORDS]) -> Self {
-        Self { sent, sent_bytes, received, received_bytes, successes }
-    }
-
-    /// Counts operations that were both issued and completed here.
-    #[inline]
-    pub fn add_local(&mut self, count: u64, bytes_each: usize) {
-        let bytes = count * bytes_each as u64;
-        *self += Self::of([count, bytes, count, bytes, 0]);
-    }
-}
-
-impl std::ops::AddAssign for Tally {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        *self = Self::of(std::array::from_fn(|word| self.words()[word] + other.words()[word]));
-    }
-}
-
-/// One direction of a link.
-#[derive(Clone, Copy, Default)]
-struct Slots {
-    offset: usize,
-    count: usize,
-    posted: usize,
-}
-
-/// Where things are in a thread's memory: a page for signals, the scratch bytes, then the slots.
-pub(super) struct Layout {
-    pub total: usize,
+/// Slots in a row.
+pub(super) struct Run {
+    next: *mut u8,
     stride: usize,
-    /// Send and receive slots: of each own link, then of the other threads' links together.
-    slots: Vec<[Slots; 2]>,
 }
 
-impl Layout {
-    /// Without `receive_windows`, the transport receives posted messages elsewhere.
-    pub fn new(wiring: &Wiring, thread: usize, receive_windows: bool) -> Self {
-        let checking = wiring.checker.is_some();
-        let alignment = if checking && wiring.size < PAGE { CACHE_LINE } else { PAGE };
-        let slot = wiring.size.max(1).checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
-        let stride = if wiring.rotate || checking { slot } else { 0 };
-        let mut total = wiring.scratch.saturating_add(2 * PAGE - 1) / PAGE * PAGE;
-        let mut shared = [None; 2];
-        let mut place = |direction: usize, count: usize| {
-            let mut grow = |slots: usize| {
-                let offset = total;
-                total = total.saturating_add(slot.saturating_mul(slots));
-                offset
-            };
-            let offset = match (count, stride) {
-                (0, _) => 0,
-                (_, 0) => *shared[direction].get_or_insert_with(|| grow(1)),
-                _ => grow(count),
-            };
-            Slots { offset, count, posted: 0 }
-        };
-        let gathers = wiring.gathering.is_some_and(|gathering| gathering.records.is_some());
-        let sends = if gathers { 0 } else { wiring.window };
-        let receives = match wiring.dynamic {
-            Some(_) => 1,
-            None => wiring.window * usize::from(receive_windows),
-        };
-        let peers = &wiring.threads[thread];
-        let counts = peers
-            .iter()
-            .map(|peer| [sends * usize::from(peer.sends), receives * usize::from(peer.receives)]);
-        let replies = wiring.dynamic.is_some()
-            && wiring.threads.len() > 1
-            && peers.iter().any(|peer| peer.sends);
-        let counts = counts.chain([[usize::from(replies), 0]]);
-        let slots = counts.map(|[sends, receives]| [place(0, sends), place(1, receives)]).collect();
-        Self { total, stride, slots }
+impl Run {
+    #[inline(always)]
+    pub fn take(&mut self) -> *mut u8 {
+        let following = self.next.wrapping_add(self.stride);
+        std::mem::replace(&mut self.next, following)
     }
 }
 
@@ -181,22 +100,22 @@ impl Ledger {
     }
 
     /// The largest message.
-    #[inline]
+    #[inline(always)]
     pub fn size(&self) -> usize {
         self.size
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_checking(&self) -> bool {
         self.checker.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_yielding(&self) -> bool {
         self.yielding
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn relax(&self) {
         if self.yielding {
             std::thread::yield_now();
@@ -212,7 +131,7 @@ impl Ledger {
     }
 
     /// A cache line to send signals from, and one to receive them into. Nobody reads them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn signals(&self) -> [*mut u8; 2] {
         [self.base, self.base.wrapping_add(PAGE / 2)]
     }
@@ -223,63 +142,105 @@ impl Ledger {
         unsafe { std::slice::from_raw_parts_mut(self.base.add(PAGE), self.scratch) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, slots: Slots, index: usize) -> *mut u8 {
         self.base.wrapping_add(slots.offset + index * self.stride)
     }
 
     #[cold]
-    fn misuse(&self, link: Link, len: usize) -> Error {
+    fn misuse(&self, link: Link) -> Error {
         failed!(
-            "the pattern asks more of link {link} than it declared: a message of {len} bytes is \
-             above the size, beyond the window, or against the link's direction"
+            "the pattern asks more of link {link} than it declared: a message is above {} bytes, \
+             beyond the window, or against the link's direction",
+            self.size
         )
     }
 
-    /// The slot for a message to send, filled if this pass verifies, and counted. It stays
-    /// taken until the link is reaped if it is `posted`, and else until the call is `done`.
-    #[inline]
-    pub(super) fn outgoing(&mut self, link: Link, len: usize, posted: bool) -> Result<*const u8> {
-        let Account { sends, number, .. } = self.accounts[link];
-        if len > self.size || sends.posted >= sends.count || (posted && link >= self.own_links) {
-            return Err(self.misuse(link, len));
-        }
-        let slot = self.slot(sends, sends.posted);
-        if let Some(checker) = &self.checker {
-            // SAFETY: slots do not alias while checking, and this one is not posted.
-            checker.fill(number, unsafe { std::slice::from_raw_parts_mut(slot, len) });
-        }
-        self.accounts[link].sends.posted += usize::from(posted);
-        self.count_sent(len);
-        Ok(slot)
+    /// Slots for `count` messages to send, which stay taken until the link is reaped.
+    #[inline(always)]
+    pub(super) fn take_send_slots(&mut self, link: Link, count: usize) -> Result<Run> {
+        let run = self.free_run(self.accounts[link].sends, count).filter(|_| link < self.own_links);
+        let run = run.ok_or_else(|| self.misuse(link))?;
+        self.accounts[link].sends.posted += count;
+        Ok(run)
     }
 
-    #[inline]
-    pub(super) fn count_sent(&mut self, len: usize) {
-        self.tally.sent += 1;
-        self.tally.sent_bytes += len as u64;
-    }
-
-    /// The slot for a message of at most `len` bytes to arrive in, taken as for `outgoing`.
-    #[inline]
-    pub(super) fn incoming(&mut self, link: Link, len: usize, posted: bool) -> Result<*mut u8> {
+    /// The same for `count` messages of `len` bytes to arrive in.
+    #[inline(always)]
+    pub(super) fn take_receive_slots(
+        &mut self,
+        link: Link,
+        count: usize,
+        len: usize,
+    ) -> Result<Run> {
+        let run = self.free_run(self.accounts[link].receives, count).filter(|_| len <= self.size);
+        let run = run.ok_or_else(|| self.misuse(link))?;
         let account = &mut self.accounts[link];
-        let receives = account.receives;
-        if len > self.size || receives.posted >= receives.count {
-            return Err(self.misuse(link, len));
+        account.receives.posted += count;
+        account.expected_bytes += (count * len) as u64;
+        Ok(run)
+    }
+
+    /// Frees the link's receive slots without counting them.
+    ///
+    /// # Safety
+    /// Their receives have completed.
+    pub(super) unsafe fn release_receive_slots(&mut self, link: Link) {
+        let account = &mut self.accounts[link];
+        (account.receives.posted, account.expected_bytes) = (0, 0);
+    }
+
+    #[inline(always)]
+    fn free_run(&self, slots: Slots, count: usize) -> Option<Run> {
+        (count <= slots.count - slots.posted)
+            .then(|| Run { next: self.slot(slots, slots.posted), stride: self.stride })
+    }
+
+    /// Makes sure that a message fits its slot, and fills it if this pass verifies.
+    ///
+    /// # Safety
+    /// `slot` is a send slot that is not yet posted.
+    #[inline(always)]
+    pub(super) unsafe fn load(&self, link: Link, slot: *mut u8, len: usize) -> Result<()> {
+        if len > self.size {
+            return Err(self.misuse(link));
         }
-        if posted {
-            account.receives.posted += 1;
-            account.expected_bytes += len as u64;
+        if let Some(checker) = &self.checker {
+            // SAFETY: the caller's promise; slots do not alias while checking.
+            checker.fill(self.accounts[link].number, unsafe {
+                std::slice::from_raw_parts_mut(slot, len)
+            });
         }
-        Ok(self.slot(receives, receives.posted))
+        Ok(())
+    }
+
+    /// The loaded slot of a send that will be complete before the next is started.
+    #[inline(always)]
+    pub(super) fn outgoing(&self, link: Link, len: usize) -> Result<*const u8> {
+        let slot =
+            self.free_run(self.accounts[link].sends, 1).ok_or_else(|| self.misuse(link))?.take();
+        // SAFETY: the slot is free.
+        unsafe { self.load(link, slot, len) }.map(|()| slot.cast_const())
+    }
+
+    /// The slot of such a receive, of at most `len` bytes.
+    #[inline(always)]
+    pub(super) fn incoming(&self, link: Link, len: usize) -> Result<*mut u8> {
+        let run = self.free_run(self.accounts[link].receives, 1).filter(|_| len <= self.size);
+        Ok(run.ok_or_else(|| self.misuse(link))?.take())
+    }
+
+    #[inline(always)]
+    pub(super) fn count_sent(&mut self, count: usize, bytes: usize) {
+        self.tally.sent += count as u64;
+        self.tally.sent_bytes += bytes as u64;
     }
 
     /// Counts a message, and checks it if this pass verifies.
     ///
     /// # Safety
     /// If this pass verifies, `data` holds `len` bytes that nothing is writing.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn arrived(&mut self, link: Link, data: *const u8, len: usize) -> Result<()> {
         self.tally.received += 1;
         self.tally.received_bytes += len as u64;
@@ -293,7 +254,7 @@ impl Ledger {
     ///
     /// # Safety
     /// Everything posted on the link has completed.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn reaped(
         &mut self,
         link: Link,
@@ -317,12 +278,12 @@ impl Ledger {
     }
 
     /// Tells the watchdog that this thread waits for the link.
-    #[inline]
+    #[inline(always)]
     pub(super) fn waiting(&self, link: Link) {
         self.accounts[link].pulse.begin_wait();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn done(&self, link: Link) {
         self.accounts[link].pulse.end_wait();
     }
@@ -342,19 +303,20 @@ impl Ledger {
 /// Records and one-sided operations, both on link 0.
 impl Ledger {
     /// A record's place in the source region, which nothing writes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, span: Span) -> Result<*const u8> {
         let inside = |source: &&Buffer| span.offset.saturating_add(span.len) <= source.len();
-        let source = self.source.as_ref().filter(inside).ok_or_else(|| self.misuse(0, span.len))?;
+        let source = self.source.as_ref().filter(inside).ok_or_else(|| self.misuse(0))?;
         Ok(source.as_ptr().wrapping_add(span.offset))
     }
 
     /// Copies records into the slot of the `index`-th message of the next window.
-    #[inline]
+    #[inline(always)]
     pub fn pack(&mut self, index: usize, records: &[Span]) -> Result<()> {
-        let (sends, len) = (self.accounts[0].sends, records.iter().map(|span| span.len).sum());
+        let (sends, len) =
+            (self.accounts[0].sends, records.iter().map(|span| span.len).sum::<usize>());
         if len > self.size || index >= sends.count || sends.posted > 0 {
-            return Err(self.misuse(0, len));
+            return Err(self.misuse(0));
         }
         records.iter().try_fold(self.slot(sends, index), |to, &span| {
             // SAFETY: the record is in the source, the records fit the slot, and no send is posted.
@@ -364,26 +326,34 @@ impl Ledger {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn operations_in_flight(&self) -> usize {
         self.ring.in_flight
     }
 
-    /// Takes the next slot of the ring.
-    #[inline]
-    pub(super) fn next_operation(&mut self) -> Result<*mut u8> {
-        let (sends, index) = (self.accounts[0].sends, self.ring.next);
-        if self.ring.in_flight >= sends.count {
-            return Err(self.misuse(0, self.size));
+    /// Takes the next `count` slots of the ring.
+    #[inline(always)]
+    pub(super) fn take_operation_slots(
+        &mut self,
+        count: usize,
+    ) -> Result<impl FnMut() -> *mut u8 + use<>> {
+        let (sends, stride, mut index) = (self.accounts[0].sends, self.stride, self.ring.next);
+        if count > sends.count - self.ring.in_flight {
+            return Err(self.misuse(0));
         }
-        self.ring.in_flight += 1;
-        self.ring.next = if index + 1 == sends.count { 0 } else { index + 1 };
-        Ok(self.slot(sends, index))
+        self.ring.in_flight += count;
+        self.ring.next = (index + count).checked_sub(sends.count).unwrap_or(index + count);
+        let first = self.slot(sends, 0);
+        Ok(move || {
+            let slot = first.wrapping_add(index * stride);
+            index = if index + 1 == sends.count { 0 } else { index + 1 };
+            slot
+        })
     }
 
     /// # Safety
     /// The oldest `count` operations have completed.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn operations_completed(&mut self, count: usize) {
         self.ring.in_flight -= count;
         self.tally.add_local(count as u64, self.size);
@@ -392,7 +362,7 @@ impl Ledger {
 
     /// The slot `ahead` places on from the next that an operation will take. The free slots come
     /// in the order of their last use, so the latest completions are the furthest ahead.
-    #[inline]
+    #[inline(always)]
     pub fn free_slot(&mut self, ahead: usize) -> &mut [u8] {
         let sends = self.accounts[0].sends;
         assert!(self.stride > 0 && sends.posted == 0 && ahead + self.ring.in_flight < sends.count);

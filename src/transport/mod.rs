@@ -5,19 +5,22 @@
 
 mod arena;
 pub(crate) mod content;
+mod layout;
 mod ledger;
 mod list;
 pub(crate) mod mpi;
 mod psm2;
 mod pulse;
 mod tagged;
+mod tally;
 #[cfg(feature = "verbs")]
 mod verbs;
 mod wiring;
 
-pub(crate) use ledger::{Ledger, Tally};
+pub(crate) use ledger::Ledger;
 pub(crate) use list::{AnyEndpoint, TRANSPORTS, with_memory, with_messaging};
 pub(crate) use pulse::Pulse;
+pub(crate) use tally::Tally;
 pub use wiring::{Communicator, Dynamic, Matching, Peer, Strategy};
 pub(crate) use wiring::{Gathering, Lending, Wiring};
 
@@ -79,8 +82,8 @@ pub trait Messaging: Send {
     /// Waits for one message of `len` bytes.
     fn receive(&mut self, link: Link, len: usize) -> Result<()>;
 
-    /// Starts a send for each length.
-    fn post_sends(&mut self, link: Link, lens: impl ExactSizeIterator<Item = usize>) -> Result<()>;
+    /// Starts `count` sends, asking `len` for the length of each.
+    fn post_sends(&mut self, link: Link, count: usize, len: impl FnMut() -> usize) -> Result<()>;
 
     /// Starts `count` receives of `len` bytes.
     fn post_receives(&mut self, link: Link, count: usize, len: usize) -> Result<()>;
@@ -98,7 +101,7 @@ pub trait Messaging: Send {
     fn try_reap(&mut self, link: Link) -> Result<bool>;
 
     /// Receives a message of unknown size that matches `link` as the part's [`Dynamic`] says.
-    /// Without `wait`, gives none if there is none yet.
+    /// Without `wait`, gives none if there is none yet; the kernel must then ask again until it comes.
     fn receive_unsized(&mut self, link: Link, wait: bool) -> Result<Option<Arrival>>;
 
     /// Call after a round of polls found nothing: on a crowded machine it lets others run.

@@ -21,17 +21,17 @@ impl Pulse {
         Self(Arc::new(Beats { count: AtomicU64::new(0), peer: Some(rank) }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_wait(&self) {
         self.0.count.store(self.beats() | 1, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_wait(&self) {
         self.0.count.store((self.beats() | 1) + 1, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn beats(&self) -> u64 {
         self.0.count.load(Relaxed)
     }

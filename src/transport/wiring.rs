@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use itertools::Itertools;
 
 use super::content::Checker;
-use super::ledger::Layout;
+use super::layout::Layout;
 use crate::memory::Backing;
 
 /// The other end of a link. That thread must list this one, with the directions reversed.

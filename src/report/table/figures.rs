@@ -65,6 +65,7 @@ pub(super) fn write(page: &mut Page, record: &Record, outcomes: &[&Outcome], per
     columns.push(Column::words("flags", flags(outcomes)));
     columns.extend(particular(outcomes));
     page.table(columns);
+    page.table(keys.columns(outcomes).into_iter().chain(phases(outcomes)).collect());
     if keys.transport {
         side_by_side(page, outcomes);
     }
@@ -80,6 +81,15 @@ fn of_time(
     cell: impl Fn(&Outcome, Time) -> Option<String>,
 ) -> Column {
     Column::figures(title, outcomes.iter().map(|outcome| cell(outcome, outcome.time?)))
+}
+
+fn of_figure(title: &str, outcomes: &[&Outcome], name: &str, scale: f64) -> Column {
+    Column::figures(
+        title,
+        outcomes
+            .iter()
+            .map(|it| Some(it.figures.get(name)? * scale).filter(|&it| it > 0.0).map(number)),
+    )
 }
 
 fn latency(outcomes: &[&Outcome]) -> Vec<Column> {
@@ -98,18 +108,10 @@ fn latency(outcomes: &[&Outcome]) -> Vec<Column> {
         of_tail("p99.9\nµs", |tail| tail.p999),
     ];
     if is_collective {
-        let of_figure = |title, name, scale: f64| {
-            Column::figures(
-                title,
-                outcomes.iter().map(|it| {
-                    it.figures.get(name).filter(|&&it| it > 0.0).map(|it| number(it * scale))
-                }),
-            )
-        };
         columns.splice(
             2..,
             [
-                of_figure("rank mean\nµs", figure::RANK_MEAN_SECONDS, 1e6),
+                of_figure("rank mean\nµs", outcomes, figure::RANK_MEAN_SECONDS, 1e6),
                 of_tail("p99\nµs", |tail| Some(tail.p99)),
                 Column::figures(
                     "algorithm\nMB/s",
@@ -117,7 +119,7 @@ fn latency(outcomes: &[&Outcome]) -> Vec<Column> {
                         it.bytes_per_second.filter(|&it| it > 0.0).map(|it| number(it / 1e6))
                     }),
                 ),
-                of_figure("bus\nMB/s", figure::BUS_BYTES_PER_SECOND, 1e-6),
+                of_figure("bus\nMB/s", outcomes, figure::BUS_BYTES_PER_SECOND, 1e-6),
             ],
         );
     }
@@ -187,23 +189,22 @@ fn particular(outcomes: &[&Outcome]) -> Vec<Column> {
         ),
         Column::words("shares by rank\n%", competing(percent)),
     ];
-    let [build, copy, post, wait] = figure::PHASES;
-    let figures = [
-        ("successes\nM/s", figure::SUCCESSES_PER_SECOND, 1e-6),
-        ("mean pair\nMB/s", figure::PAIR_BYTES_PER_SECOND, 1e-6),
-        ("records\nM/s", figure::RECORDS_PER_SECOND, 1e-6),
-        ("build\nns/msg", build, 1e9),
-        ("copy\nns/msg", copy, 1e9),
-        ("post\nns/msg", post, 1e9),
-        ("wait\nns/msg", wait, 1e9),
-    ];
-    columns.extend(figures.map(|(title, name, scale)| {
-        Column::figures(
-            title,
-            outcomes.iter().map(|it| it.figures.get(name).map(|it| number(it * scale))),
-        )
-    }));
+    columns.push(of_figure("successes\nM/s", outcomes, figure::SUCCESSES_PER_SECOND, 1e-6));
+    columns.push(of_figure("mean pair\nMB/s", outcomes, figure::PAIR_BYTES_PER_SECOND, 1e-6));
     columns
+}
+
+/// Records a second, and where their sender's time goes.
+fn phases(outcomes: &[&Outcome]) -> Vec<Column> {
+    let titles = ["build\nns/msg", "copy\nns/msg", "post\nns/msg", "wait\nns/msg"];
+    let phases = titles
+        .into_iter()
+        .zip(figure::PHASES)
+        .map(|(title, name)| of_figure(title, outcomes, name, 1e9));
+    [of_figure("records\nM/s", outcomes, figure::RECORDS_PER_SECOND, 1e-6)]
+        .into_iter()
+        .chain(phases)
+        .collect()
 }
 
 /// The medians again, with a column for each transport.

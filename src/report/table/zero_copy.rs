@@ -44,7 +44,7 @@ pub(super) fn write(page: &mut Page, outcomes: &[&Outcome]) {
         let words = [
             (Winner::ZeroCopy, "zero-copy wins"),
             (Winner::CopyOut, "copy-out wins"),
-            (Winner::Neither, "they tie"),
+            (Winner::Neither, "neither clearly wins"),
         ];
         let clauses = words.into_iter().filter_map(|(winner, words)| {
             let runs = contests.chunk_by(|a, b| a.1.0 == b.1.0).filter(|run| run[0].1.0 == winner);

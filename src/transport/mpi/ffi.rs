@@ -6,7 +6,7 @@ pub(super) use mpi::ffi::*;
 
 use crate::{Error, Result, failed};
 
-/// A communicator that lives until MPI ends and returns its errors.
+/// A communicator that returns its errors.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Comm(pub MPI_Comm);
 

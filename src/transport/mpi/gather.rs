@@ -65,7 +65,7 @@ impl Gather for MpiEndpoint {
                 route.sends.push(request);
                 call!(MPI_Type_free(&raw mut datatype))?;
             }
-            self.ledger.count_sent(len);
+            self.ledger.count_sent(1, len);
         }
         Ok(())
     }

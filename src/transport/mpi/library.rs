@@ -157,17 +157,6 @@ impl Tagged for MpiThread {
         unsafe { ffi::test_all(requests, or_ignored(statuses, ffi::no_statuses())) }
     }
 
-    unsafe fn cancel(&self, request: MPI_Request, yielding: bool) -> Result<Option<MPI_Status>> {
-        let (mut request, mut status, mut cancelled) = ([request], [ffi::empty_status()], 0);
-        // SAFETY: the request is live, and the pointers are to live locals.
-        unsafe {
-            call!(MPI_Cancel(request.as_mut_ptr()))?;
-            self.wait_or_yield(&mut request, &mut status, yielding)?;
-            call!(MPI_Test_cancelled(status.as_ptr(), &raw mut cancelled))?;
-        }
-        Ok((cancelled == 0).then_some(status[0]))
-    }
-
     #[inline(always)]
     fn probe(&self, from: Envelope, block: bool) -> Result<Option<MPI_Status>> {
         let (Envelope { rank, tag, comm }, mut found, mut status) = (from, 1, ffi::empty_status());

@@ -47,6 +47,16 @@ struct Mpi {
     lanes: Vec<[Comm; 2]>,
 }
 
+/// A long plan would otherwise use up the library's communicators.
+impl Drop for Mpi {
+    fn drop(&mut self) {
+        for Comm(comm) in self.lanes.as_flattened_mut() {
+            // SAFETY: the visits that used it are over, and MPI ends after the transports.
+            unsafe { ffi::MPI_Comm_free(comm) };
+        }
+    }
+}
+
 impl Transport for Mpi {
     fn admit(&self, wiring: &Wiring) -> Result<()> {
         wiring.fits("MPI's", i32::MAX as u64)

@@ -159,12 +159,12 @@ impl RemoteMemory for MpiEndpoint {
     }
 
     /// A flush completes everything, so there is one burst in flight at a time.
-    #[inline]
+    #[inline(always)]
     fn room(&self) -> usize {
         self.library.target.map_or(0, |target| target.burst) - self.ledger.operations_in_flight()
     }
 
-    #[inline]
+    #[inline(always)]
     fn post_operations(
         &mut self,
         operation: Operation,
@@ -175,12 +175,13 @@ impl RemoteMemory for MpiEndpoint {
         let Target { window, rank, place, .. } = target;
         let (size, byte, word) = (self.ledger.size(), ffi::byte(), ffi::uint64());
         let len = size as c_int;
+        let mut next_slot = self.ledger.take_operation_slots(requests.len())?;
         for Request { offset, expected } in requests {
             if offset + size > place.len {
                 return Err(failed!("offset {offset} is outside the target's region"));
             }
             target.last_offset = offset;
-            let (slot, at) = (self.ledger.next_operation()?, (place.start + offset) as MPI_Aint);
+            let (slot, at) = (next_slot(), (place.start + offset) as MPI_Aint);
             // An atomic's operands stay beside its result: slots are at least a cache line.
             let operands = slot.wrapping_add(size).cast::<[u64; 2]>();
             let [new, old] = [8, 16].map(|offset| slot.wrapping_add(offset).cast::<c_void>());
@@ -208,7 +209,7 @@ impl RemoteMemory for MpiEndpoint {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn reap_operations(&mut self) -> Result<usize> {
         let Target { window, rank, place, read_back, last_offset, .. } = self.target()?;
         let (count, [_, signal]) = (self.ledger.operations_in_flight(), self.ledger.signals());

@@ -96,7 +96,6 @@ functions! {
     mq_imrecv(Handle, u32, *mut u8, u32, Handle, *mut Handle) -> Code;
     mq_wait(*mut Handle, *mut Status) -> Code;
     mq_test(*mut Handle, *mut Status) -> Code;
-    mq_cancel(*mut Handle) -> Code;
     mq_get_stats(Handle, *mut Statistics);
 }
 

@@ -42,7 +42,7 @@ fn bits(source: usize, channel: Channel, tag: u32) -> u64 {
 
 impl Psm2Thread {
     /// Polls once, or until something is found.
-    #[inline]
+    #[inline(always)]
     fn search(&self, block: bool, mut look: impl FnMut() -> ffi::Code) -> Result<bool> {
         loop {
             let found = self.api.found("probe", look())?;
@@ -84,22 +84,22 @@ impl Tagged for Psm2Thread {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn empty_status() -> Status {
         Status::default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn len(status: &Status) -> usize {
         status.message_len as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn origin(status: &Status) -> (usize, u32) {
         ((status.tag >> 32) as usize, (status.tag & TAG_BITS) as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn start_send(&self, to: Envelope, data: *const u8, len: usize) -> Result<Handle> {
         let mut request = null_mut();
         // SAFETY: the caller's promise; the address is connected.
@@ -118,7 +118,7 @@ impl Tagged for Psm2Thread {
         self.api.check("send", code).map(|()| request)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn start_receive(&self, from: Envelope, data: *mut u8, len: usize) -> Result<Handle> {
         let mut request = null_mut();
         // SAFETY: the caller's promise.
@@ -137,7 +137,7 @@ impl Tagged for Psm2Thread {
         self.api.check("receive", code).map(|()| request)
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn send(&self, to: Envelope, data: *const u8, len: usize) -> Result<()> {
         // SAFETY: the caller's promise; the address is connected.
         self.api.check("send", unsafe {
@@ -145,7 +145,7 @@ impl Tagged for Psm2Thread {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn receive(
         &self,
         from: Envelope,
@@ -157,7 +157,7 @@ impl Tagged for Psm2Thread {
         unsafe { self.wait_all(&mut [self.start_receive(from, data, len)?], statuses) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn wait_all(&self, requests: &mut [Handle], statuses: &mut [Status]) -> Result<()> {
         requests.iter_mut().enumerate().filter(|(_, request)| !request.is_null()).try_for_each(
             |(index, request)| {
@@ -168,7 +168,7 @@ impl Tagged for Psm2Thread {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn test_all(&self, requests: &mut [Handle], statuses: &mut [Status]) -> Result<bool> {
         // Testing, unlike waiting, makes no progress.
         self.progress();
@@ -182,17 +182,7 @@ impl Tagged for Psm2Thread {
         Ok(true)
     }
 
-    unsafe fn cancel(&self, request: Handle, yielding: bool) -> Result<Option<Status>> {
-        let (mut request, mut status) = ([request], [Status::default()]);
-        // SAFETY: the request is live. Cancelled or not, it must be waited for to be freed.
-        unsafe {
-            let cancelled = self.api.found("cancel", (self.api.mq_cancel)(request.as_mut_ptr()))?;
-            self.wait_or_yield(&mut request, &mut status, yielding)?;
-            Ok((!cancelled).then_some(status[0]))
-        }
-    }
-
-    #[inline]
+    #[inline(always)]
     fn probe(&self, from: Envelope, block: bool) -> Result<Option<Status>> {
         let mut status = Status::default();
         // SAFETY: the pointer is to a live local.
@@ -201,7 +191,7 @@ impl Tagged for Psm2Thread {
         Ok(self.search(block, look)?.then_some(status))
     }
 
-    #[inline]
+    #[inline(always)]
     fn matched_probe(&self, from: Envelope, block: bool) -> Result<Option<(Handle, Status)>> {
         let (mut message, mut status) = (null_mut(), Status::default());
         // SAFETY: the pointers are to live locals.
@@ -217,7 +207,7 @@ impl Tagged for Psm2Thread {
         Ok(self.search(block, look)?.then_some((message, status)))
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn receive_matched(
         &self,
         message: Handle,
@@ -241,7 +231,7 @@ impl Tagged for Psm2Thread {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn progress(&self) {
         // SAFETY: the endpoint is open.
         unsafe { (self.api.poll)(self.endpoint) };

@@ -75,7 +75,7 @@ impl<L: Tagged> TaggedEndpoint<L> {
             return Ok(None);
         };
         let len = L::len(&status);
-        let data = self.ledger.incoming(link, len, false)?;
+        let data = self.ledger.incoming(link, len)?;
         // SAFETY: the slot has `len` bytes, and the receive is complete before the check.
         unsafe {
             self.library.receive_matched(message, data, len, self.ledger.is_yielding())?;
@@ -117,28 +117,51 @@ impl<L: Tagged> TaggedEndpoint<L> {
     ) -> Result<Option<Arrival>> {
         let (room, yielding) =
             (self.bound.unwrap_or(self.ledger.size()), self.ledger.is_yielding());
-        let (data, mut status) = (self.ledger.incoming(link, room, false)?, [L::empty_status()]);
-        // SAFETY: the slot has `room` bytes, and no receive into it outlives this block.
-        unsafe {
-            if wait {
-                self.library.receive_or_yield(from, data, room, &mut status, yielding)?;
-            } else {
-                // A receive left posted could take a message that another thread is waiting for.
-                let mut request = [self.library.start_receive(from, data, room)?];
-                if !self.library.test_all(&mut request, &mut status)? {
-                    let Some(matched) = self.library.cancel(request[0], yielding)? else {
-                        return Ok(None);
-                    };
-                    status = [matched];
-                }
-            }
-        }
+        let mut status = [L::empty_status()];
+        let data = if wait && self.routes[link].standing.is_none() {
+            let data = self.ledger.incoming(link, room)?;
+            // SAFETY: the slot has `room` bytes.
+            unsafe { self.library.receive_or_yield(from, data, room, &mut status, yielding) }?;
+            data
+        } else {
+            let Some(data) = self.poll_standing(link, room, &mut status)? else { return Ok(None) };
+            data
+        };
         let (origin, len) = (self.link_of(&status[0], link)?, L::len(&status[0]).min(room));
         if len > 0 || self.bound.is_none() {
             // SAFETY: the receive is complete.
             return unsafe { self.accept(origin, data, len) };
         }
         self.receive_follow_up(link, origin)
+    }
+
+    /// Tests the link's standing receive, posting one first if need be, and gives its data. It is
+    /// never withdrawn: under threads, Open MPI 4.1 can lose the message of a cancelled receive.
+    fn poll_standing(
+        &mut self,
+        link: Link,
+        room: usize,
+        status: &mut [L::Status],
+    ) -> Result<Option<*mut u8>> {
+        let route = &mut self.routes[link];
+        let (request, data) = match route.standing.take() {
+            Some(standing) => standing,
+            None => {
+                let data = self.ledger.take_receive_slots(link, 1, room)?.take();
+                // SAFETY: the slot has `room` bytes, and stays taken until the receive completes.
+                (unsafe { self.library.start_receive(route.selector, data, room) }?, data)
+            }
+        };
+        let mut request = [request];
+        // SAFETY: the request is live, and the link has only this receive slot.
+        unsafe {
+            if !self.library.test_all(&mut request, status)? {
+                route.standing = Some((request[0], data));
+                return Ok(None);
+            }
+            self.ledger.release_receive_slots(link);
+        }
+        Ok(Some(data))
     }
 
     fn receive_follow_up(&mut self, link: Link, origin: Link) -> Result<Option<Arrival>> {

@@ -72,9 +72,6 @@ pub(crate) trait Tagged: 'static {
         requests: &mut [Self::Request],
         statuses: &mut [Self::Status],
     ) -> Result<bool>;
-    /// Withdraws a receive, or completes it if it has matched.
-    unsafe fn cancel(&self, request: Self::Request, yielding: bool)
-    -> Result<Option<Self::Status>>;
 
     /// The first message that matches, which stays in the queue.
     fn probe(&self, from: Self::Envelope, block: bool) -> Result<Option<Self::Status>>;

@@ -24,6 +24,8 @@ pub(super) struct Route<L: Tagged> {
     /// Sends and awaited acknowledgements: requests whose status does not matter.
     pub sends: Vec<L::Request>,
     receives: Vec<L::Request>,
+    /// A receive of unknown size that is being polled, with its slot.
+    standing: Option<(L::Request, *mut u8)>,
 }
 
 pub(super) struct Both<L: Tagged> {
@@ -53,6 +55,12 @@ unsafe impl<L: Tagged> Send for TaggedEndpoint<L> {}
 /// The tag of messages from thread `from` to thread `to`.
 fn tag(from: usize, to: usize) -> u32 {
     from as u32 * MAX_THREADS as u32 + to as u32
+}
+
+/// Whether a message of this length is announced and sent on the overflow channel.
+#[inline(always)]
+fn overflows(bound: Option<usize>, len: usize) -> bool {
+    bound.is_some_and(|bound| len > bound || len == 0)
 }
 
 impl<L: Tagged> TaggedEndpoint<L> {
@@ -85,12 +93,6 @@ impl<L: Tagged> TaggedEndpoint<L> {
             }
         };
         ledgers.into_iter().enumerate().map(endpoint).collect()
-    }
-
-    /// Whether a message of this length is announced and sent on the overflow channel.
-    #[inline(always)]
-    fn overflows(&self, len: usize) -> bool {
-        self.bound.is_some_and(|bound| len > bound || len == 0)
     }
 
     /// Reaps the link if `complete` says that its requests are.
@@ -133,6 +135,7 @@ impl<L: Tagged> Route<L> {
             origin: (peer.rank, tag(peer.thread, own)),
             sends: room(peer.sends),
             receives: room(peer.receives),
+            standing: None,
         }
     }
 }
@@ -140,25 +143,26 @@ impl<L: Tagged> Route<L> {
 impl<L: Tagged> Messaging for TaggedEndpoint<L> {
     #[inline(always)]
     fn send(&mut self, link: Link, len: usize) -> Result<()> {
-        let data = self.ledger.outgoing(link, len, false)?;
+        let data = self.ledger.outgoing(link, len)?;
         let (route, yielding) = (&self.routes[link], self.ledger.is_yielding());
         let mut to = route.payload.to;
         self.ledger.waiting(link);
         // SAFETY: the ledger's slot has `len` bytes.
         unsafe {
-            if self.overflows(len) {
+            if overflows(self.bound, len) {
                 self.library.send_or_yield(to, data, 0, yielding)?;
                 to = route.overflow.to;
             }
             self.library.send_or_yield(to, data, len, yielding)?;
         }
         self.ledger.done(link);
+        self.ledger.count_sent(1, len);
         Ok(())
     }
 
     #[inline(always)]
     fn receive(&mut self, link: Link, len: usize) -> Result<()> {
-        let data = self.ledger.incoming(link, len, false)?;
+        let data = self.ledger.incoming(link, len)?;
         let (from, yielding) = (self.routes[link].payload.from, self.ledger.is_yielding());
         self.ledger.waiting(link);
         // SAFETY: the ledger's slot has `len` bytes, and the receive is complete before the check.
@@ -170,32 +174,39 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
     }
 
     #[inline(always)]
-    fn post_sends(&mut self, link: Link, lens: impl ExactSizeIterator<Item = usize>) -> Result<()> {
-        for len in lens {
-            let (data, overflows) = (self.ledger.outgoing(link, len, true)?, self.overflows(len));
-            let route = &mut self.routes[link];
-            let mut to = route.payload.to;
-            // SAFETY: the slot has `len` bytes, and stays taken until the link is reaped.
+    fn post_sends(
+        &mut self,
+        link: Link,
+        count: usize,
+        mut len: impl FnMut() -> usize,
+    ) -> Result<()> {
+        let mut slots = self.ledger.take_send_slots(link, count)?;
+        let (Route { payload, overflow, sends, .. }, bound, mut bytes) =
+            (&mut self.routes[link], self.bound, 0);
+        for _ in 0..count {
+            let (data, len, mut to) = (slots.take(), len(), payload.to);
+            // SAFETY: the slot is fresh, has `len` bytes, and stays taken until the link is reaped.
             unsafe {
-                if overflows {
-                    route.sends.push(self.library.start_send(to, data, 0)?);
-                    to = route.overflow.to;
+                self.ledger.load(link, data, len)?;
+                if overflows(bound, len) {
+                    sends.push(self.library.start_send(to, data, 0)?);
+                    to = overflow.to;
                 }
-                route.sends.push(self.library.start_send(to, data, len)?);
+                sends.push(self.library.start_send(to, data, len)?);
             }
+            bytes += len;
         }
+        self.ledger.count_sent(count, bytes);
         Ok(())
     }
 
     #[inline(always)]
     fn post_receives(&mut self, link: Link, count: usize, len: usize) -> Result<()> {
-        let route = &mut self.routes[link];
+        let mut slots = self.ledger.take_receive_slots(link, count, len)?;
+        let Route { payload: Both { from, .. }, ref mut receives, .. } = self.routes[link];
         for _ in 0..count {
-            let data = self.ledger.incoming(link, len, true)?;
             // SAFETY: the slot has `len` bytes, and stays taken until the link is reaped.
-            route
-                .receives
-                .push(unsafe { self.library.start_receive(route.payload.from, data, len) }?);
+            receives.push(unsafe { self.library.start_receive(from, slots.take(), len) }?);
         }
         Ok(())
     }

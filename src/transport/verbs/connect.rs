@@ -14,7 +14,7 @@ use super::port::{Path, Port};
 use super::queues::{Receives, Sends};
 use crate::memory::{Backing, Buffer, Exposed, Pool, Remote};
 use crate::record::Params;
-use crate::transport::ledger::Layout;
+use crate::transport::layout::Layout;
 use crate::transport::mpi::Control;
 use crate::transport::{AnyEndpoint, Connected, Ledger, Wiring, content};
 use crate::{Result, failed};

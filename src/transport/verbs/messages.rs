@@ -23,9 +23,15 @@ impl VerbsEndpoint {
     }
 
     #[inline]
-    fn stage_payload(&mut self, link: Link, len: usize, posted: bool, signal: bool) -> Result<()> {
+    fn stage_payload(
+        &mut self,
+        link: Link,
+        data: *const u8,
+        len: usize,
+        signal: bool,
+    ) -> Result<()> {
         self.make_room(link)?;
-        let data = self.ledger.outgoing(link, len, posted)?;
+        self.ledger.count_sent(1, len);
         if len <= self.bound {
             self.stage_message(link, Kind::Payload, entry(data, len, self.sends.key), signal);
             return Ok(());
@@ -52,7 +58,7 @@ impl VerbsEndpoint {
             self.connections[link].remote.ok_or_else(|| failed!("a pull without memory"))?;
         let remote =
             remote.subrange(address.wrapping_sub(remote.address()) as usize, len as usize)?;
-        let data = self.ledger.incoming(link, remote.len(), false)?;
+        let data = self.ledger.incoming(link, remote.len())?;
         self.poll_until(link, |this| this.connections[link].has_room())?;
         let request = self.stage(
             link,
@@ -78,7 +84,7 @@ impl Messaging for VerbsEndpoint {
     #[inline]
     fn send(&mut self, link: Link, len: usize) -> Result<()> {
         let wait = self.ledger.is_checking();
-        self.stage_payload(link, len, false, wait)?;
+        self.stage_payload(link, self.ledger.outgoing(link, len)?, len, wait)?;
         self.post(link)?;
         if wait {
             let sent = self.connections[link].posted;
@@ -99,10 +105,18 @@ impl Messaging for VerbsEndpoint {
     }
 
     #[inline]
-    fn post_sends(&mut self, link: Link, lens: impl ExactSizeIterator<Item = usize>) -> Result<()> {
-        let count = lens.len();
-        for (index, len) in lens.enumerate() {
-            self.stage_payload(link, len, true, index + 1 == count)?;
+    fn post_sends(
+        &mut self,
+        link: Link,
+        count: usize,
+        mut len: impl FnMut() -> usize,
+    ) -> Result<()> {
+        let mut slots = self.ledger.take_send_slots(link, count)?;
+        for index in 0..count {
+            let (data, len) = (slots.take(), len());
+            // SAFETY: the slot is fresh.
+            unsafe { self.ledger.load(link, data, len) }?;
+            self.stage_payload(link, data, len, index + 1 == count)?;
         }
         self.post(link)
     }
@@ -206,7 +220,7 @@ impl Gather for VerbsEndpoint {
                 self.stage_message(0, Kind::Payload, ibv_sge::default(), index + 1 == count);
             (request.sg_list, request.num_sge) = (list, entries as i32);
             list = list.wrapping_add(entries);
-            self.ledger.count_sent(bytes);
+            self.ledger.count_sent(1, bytes);
         }
         self.post(0)?;
         self.sends.lists.clear();

@@ -21,7 +21,7 @@ pub(crate) use endpoint::VerbsEndpoint;
 use itertools::Itertools;
 
 use super::arena::Arena;
-use super::ledger::Layout;
+use super::layout::Layout;
 use super::mpi::Control;
 use super::{Capability, Connected, Kind, Transport, Wiring};
 use crate::host::cpus;
@@ -123,19 +123,7 @@ impl Verbs {
 
 impl Transport for Verbs {
     fn admit(&self, wiring: &Wiring) -> Result<()> {
-        for (port, peers) in self.ports.iter().cartesian_product(&wiring.threads) {
-            // Lengths have 32 bits, and some adapters read the top one as a flag.
-            wiring.fits(&format!("{}'s", port.name()), port.max_message.min(i32::MAX as u64))?;
-            if wiring.lending.as_ref().is_some_and(|lending| lending.atomics)
-                && !port.limits.atomics
-            {
-                return Err(refused!(
-                    "{} has no atomic operations; use another --device",
-                    port.device
-                ));
-            }
-            Depths::new(wiring, peers, &port.limits)?;
-        }
+        self.ports.iter().try_for_each(|port| port.admit(wiring))?;
         // Queues are locked too.
         let need = self.footprint(wiring).saturating_add(1 << 20);
         let need = need.saturating_mul(self.devices.len() as u64);

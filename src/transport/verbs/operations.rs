@@ -42,11 +42,12 @@ impl RemoteMemory for VerbsEndpoint {
         };
         let counts = &mut self.operations;
         let final_number = if last { counts.posted + requests.len() as u64 } else { 0 };
+        let mut next_slot = self.ledger.take_operation_slots(requests.len())?;
         for Request { offset, expected } in requests {
             if offset + size > end {
                 return Err(failed!("offset {offset} is outside the target's region"));
             }
-            let (slot, address) = (self.ledger.next_operation()?, base + offset as u64);
+            let (slot, address) = (next_slot(), base + offset as u64);
             counts.posted += 1;
             let signalled = counts.posted == final_number
                 || counts.posted - counts.signalled >= self.depths.signal_every as u64;

@@ -7,6 +7,8 @@ use std::net::Ipv6Addr;
 use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
+use super::depths::Depths;
+use crate::transport::Wiring;
 use crate::{Result, refused, units};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -136,6 +138,19 @@ impl Port {
             ));
         }
         Ok(Self { mtu: mtu.unwrap_or(self.mtu), ..self })
+    }
+
+    /// Refuses what the port or its device cannot do.
+    pub fn admit(&self, wiring: &Wiring) -> Result<()> {
+        // Lengths have 32 bits, and some adapters read the top one as a flag.
+        wiring.fits(&format!("{}'s", self.name()), self.max_message.min(i32::MAX as u64))?;
+        if wiring.lending.as_ref().is_some_and(|lending| lending.atomics) && !self.limits.atomics {
+            return Err(refused!("{} has no atomic operations; use another --device", self.device));
+        }
+        wiring
+            .threads
+            .iter()
+            .try_for_each(|peers| Depths::new(wiring, peers, &self.limits).map(drop))
     }
 
     /// The path to `peer`. The peer finds its mirror image.

@@ -1,0 +1,38 @@
+//! Counts of messages and bytes.
+
+/// What a thread, a rank or the job has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub sent: u64,
+    pub sent_bytes: u64,
+    pub received: u64,
+    pub received_bytes: u64,
+    /// Atomic operations that changed their word.
+    pub successes: u64,
+}
+
+impl Tally {
+    pub const WORDS: usize = 5;
+
+    pub fn words(self) -> [u64; Self::WORDS] {
+        [self.sent, self.sent_bytes, self.received, self.received_bytes, self.successes]
+    }
+
+    pub fn of([sent, sent_bytes, received, received_bytes, successes]: [u64; Self::WORDS]) -> Self {
+        Self { sent, sent_bytes, received, received_bytes, successes }
+    }
+
+    /// Counts operations that were both issued and completed here.
+    #[inline]
+    pub fn add_local(&mut self, count: u64, bytes_each: usize) {
+        let bytes = count * bytes_each as u64;
+        *self += Self::of([count, bytes, count, bytes, 0]);
+    }
+}
+
+impl std::ops::AddAssign for Tally {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = Self::of(std::array::from_fn(|word| self.words()[word] + other.words()[word]));
+    }
+}

@@ -1,0 +1,229 @@
+//! Verbs and PSM2 on real libraries. One boot of the lab runs this same program, which then goes
+//! through the scenarios. A host that has an RDMA device runs the portable ones itself too.
+
+#![cfg(feature = "verbs")]
+
+mod support;
+
+use itertools::Itertools;
+use support::{PROJECT, Scratch, campaign, faults, launch, measure, mpirun};
+
+type Scenario = (&'static str, fn());
+
+const ON_ANY_DEVICE: [Scenario; 3] = [
+    ("verbs: random combinations", || {
+        [(2, 60), (3, 40), (5, 15)]
+            .into_iter()
+            .for_each(|(ranks, steps)| campaign::run("verbs", ranks, steps))
+    }),
+    ("verbs: signals", || faults::signals("verbs")),
+    ("verbs: registration", registration),
+];
+
+const IN_THE_LAB: [Scenario; 9] = [
+    ("psm2: random combinations", || {
+        [(2, 40), (3, 30), (5, 10)]
+            .into_iter()
+            .for_each(|(ranks, steps)| campaign::run("psm2", ranks, steps))
+    }),
+    ("psm2: signals", || faults::signals("psm2")),
+    ("resources", || ["verbs", "psm2"].into_iter().for_each(faults::resources)),
+    ("side by side", side_by_side),
+    ("choices", choices),
+    ("refusals", refusals),
+    ("memory", memory),
+    ("suite", || {
+        assert_eq!(
+            launch(2, "suite rdma --json -")
+                .record()
+                .results
+                .iter()
+                .filter(|it| it.skipped.is_some())
+                .count(),
+            0
+        )
+    }),
+    ("link down", link_down),
+];
+
+/// `$SCENARIO` picks those whose names have it.
+fn run_all(scenarios: impl IntoIterator<Item = Scenario>) {
+    let wanted = std::env::var("SCENARIO").unwrap_or_default();
+    let has_failed = |&(name, run): &Scenario| {
+        let (start, is_ok) = (std::time::Instant::now(), std::panic::catch_unwind(run).is_ok());
+        eprintln!("{name}: {} in {:.0?}", if is_ok { "ok" } else { "FAILED" }, start.elapsed());
+        !is_ok
+    };
+    let failures = scenarios
+        .into_iter()
+        .filter(|(name, _)| name.contains(&wanted))
+        .filter(has_failed)
+        .map(|(name, _)| name)
+        .collect_vec();
+    assert!(failures.is_empty(), "{failures:?}");
+}
+
+#[test]
+fn native_transports() {
+    if std::env::var_os("RANKBENCH_IN_LAB").is_some() {
+        return run_all(ON_ANY_DEVICE.into_iter().chain(IN_THE_LAB));
+    }
+    if std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
+    {
+        run_all(ON_ANY_DEVICE);
+    }
+    let passed_on = ["CI", "SCENARIO", "CAMPAIGN_SEED", "CAMPAIGN_SCALE"]
+        .map(|name| std::env::var(name).map(|value| format!("{name}='{value}'")));
+    let own = std::env::current_exe().unwrap();
+    let command = format!(
+        "RANKBENCH_IN_LAB=1 {} '{}' --nocapture",
+        passed_on.into_iter().flatten().join(" "),
+        own.display()
+    );
+    let status = std::process::Command::new(format!("{PROJECT}/scripts/lab"))
+        .arg(command)
+        .env("LAB_SECONDS", "3000")
+        .status()
+        .unwrap();
+    match status.code() {
+        Some(125) => support::cannot_run("the lab does not start"),
+        code => assert_eq!(code, Some(0)),
+    }
+}
+
+fn registration() {
+    let record = launch(1, "registration --sizes 4K,1M --messages 10 --reps 2 --json -").record();
+    assert_eq!(
+        record
+            .results
+            .iter()
+            .map(|it| (it.params["mode"].as_str().unwrap(), it.messages))
+            .collect_vec(),
+        [("register", 20), ("register", 20), ("pool", 20), ("pool", 20)]
+    );
+}
+
+fn side_by_side() {
+    launch(2, "ping-pong --transport mpi,verbs,psm2 --sizes 8 --reps 6")
+        .exited(0)
+        .prints(&["mpi verbs psm2 size µs µs µs", "device rxe0:1"]);
+    let outcome =
+        measure(2, "bandwidth --transport psm2 --mq-stats --sizes 8 --messages 640 --reps 3")
+            .results
+            .remove(0);
+    let total = |name| outcome.counters.iter().find(|it| it.name == name).unwrap().total.unwrap();
+    // A window of 64 has one acknowledgement.
+    assert_eq!(
+        [total("sent eager"), total("received expected") + total("received unexpected")],
+        [1950.0; 2]
+    );
+    let beside = format!(
+        "OMPI_MCA_pml=cm OMPI_MCA_mtl=psm2 {} rankbench ping-pong --transport mpi,psm2 --threads 1,2 --sizes 8 --reps 2 --json -",
+        mpirun(2)
+    );
+    assert_eq!(
+        Scratch::new().run(&beside).record().results.iter().filter(|it| it.verified).count(),
+        4
+    );
+}
+
+fn choices() {
+    let chosen = |options: &str| {
+        let resolved = measure(
+            2,
+            &format!("bandwidth --transport verbs --sizes 5000 --messages 20 --reps 1 {options}"),
+        )
+        .results
+        .remove(0)
+        .resolved;
+        ["device", "mtu", "inline"].map(|name| rankbench::record::plain(&resolved[name])).join(" ")
+    };
+    assert_eq!(chosen(""), "rxe0:1 4096 236");
+    assert_eq!(chosen("--device rxe0,RXE1:1"), "rxe0:1 1024 236");
+    assert_eq!(chosen("--device rxe0,rxe1 --threads 2"), "rxe0:1,rxe1:1 1024 236");
+    assert_eq!(
+        chosen(
+            "--device rxe2 --gid-index 1 --mtu 512 --inline 0 --service-level 3 --traffic-class 96"
+        ),
+        "rxe2:1 512 0"
+    );
+    launch(2, "scatter-gather --transport verbs --chunks 32 --deltas 0,1 --region 1M --reps 1")
+        .exited(0)
+        .prints(&["gathers at most 32 records"]);
+}
+
+fn refusals() {
+    let cases: [(&str, &[&str]); 6] = [
+        ("ping-pong --device mlx5_0", &["rank 0 on", "no RDMA port 'mlx5_0'", "rxe0:1"]),
+        ("ping-pong --device rxe1 --mtu 4096", &["MTU of 1024"]),
+        ("ping-pong --gid-index 9", &["no GID 9"]),
+        ("ping-pong --sizes 16M", &["rank 0 on", "rxe0:1's limit of 8388608 bytes"]),
+        ("probe --match exact", &["does not match", "--match any"]),
+        ("probe --strategy mprobe", &["nothing to probe"]),
+    ];
+    for (arguments, phrases) in cases {
+        launch(2, &format!("{arguments} --transport verbs")).failed_with(2, phrases);
+    }
+    let scratch = Scratch::new();
+    let limited = format!(
+        "ulimit -l 1024; setpriv --bounding-set -ipc_lock {} rankbench ping-pong --transport verbs --sizes 8,4M --json r.json",
+        mpirun(2)
+    );
+    scratch.run(&limited).failed_with(
+        2,
+        &["rank 0 on", "locked-memory limit is 1.00 MiB", "needs about", "ulimit -l unlimited"],
+    );
+    assert_eq!(scratch.record("r.json").results.len(), 1);
+    let hidden = format!(
+        "mount --bind /dev/null $(realpath /usr/lib/*/libpsm2.so.2) && {} rankbench ping-pong --transport psm2",
+        mpirun(2)
+    );
+    scratch.write("hidden", &hidden);
+    scratch
+        .run("unshare --mount bash hidden")
+        .failed_with(2, &["cannot load PSM2", "install libpsm2"]);
+}
+
+fn memory() {
+    let scratch = Scratch::new();
+    let write = |options: &str| {
+        format!(
+            "write --sizes 8,5000 --persist none,read,target --messages 20 --reps 1 {options} --json -"
+        )
+    };
+    let mapping = |options: &str| {
+        measure(2, &write(options))
+            .results
+            .iter()
+            .map(|it| it.resolved["mapping"].clone())
+            .dedup()
+            .exactly_one()
+            .unwrap()
+    };
+    launch(2, &write("--transport verbs --memory huge"))
+        .failed_with(2, &["no 2 MiB huge pages", "nr_hugepages"]);
+    scratch.run("echo 8 >/proc/sys/vm/nr_hugepages").exited(0);
+    assert_eq!(mapping("--transport mpi,verbs --memory huge"), "huge");
+    assert_eq!(mapping("--transport verbs --memory file:/dev/shm/region"), "file");
+
+    scratch.run("mkfs.ext4 -qF -b 4096 /dev/pmem0 && mkdir /run/dax && mount -o dax /dev/pmem0 /run/dax").exited(0);
+    assert_eq!(mapping("--memory file:/run/dax/region"), "dax");
+    launch(2, &write("--transport verbs --memory file:/run/dax/region"))
+        .failed_with(2, &["does not pin", "on-demand paging"]);
+    assert_eq!(scratch.run("ls /run/dax").stdout, "lost+found\n");
+
+    scratch
+        .run("umount /run/dax && ndctl create-namespace -f -e namespace0.0 --mode=devdax --map=mem")
+        .exited(0);
+    launch(2, &write("--transport verbs --memory file:/dev/dax0.0"))
+        .failed_with(2, &["--overwrite"]);
+    assert_eq!(mapping("--transport verbs --memory file:/dev/dax0.0 --overwrite"), "dax");
+}
+
+/// Last, since the link stays down.
+fn link_down() {
+    let arguments = "ping-pong --transport verbs --device rxe0,rxe1";
+    faults::interrupt(arguments, "ip link set lab1 down")
+        .failed_with(1, &["rank 0 on", "rank 1", "a link is down"]);
+    launch(2, arguments).failed_with(2, &["port is down"]);
+}
