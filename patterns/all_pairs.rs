@@ -26,7 +26,7 @@ pub struct AllPairs {
 impl Pattern for AllPairs {
     const ABOUT: About = About {
         name: "all-pairs",
-        summary: "Every link's latency and bandwidth, and which host or link is slow",
+        summary: "Every link, and which host or link is slow",
         timed: "each link as ping-pong, and each direction as bandwidth, in a round-robin \
                 tournament; the headline is the median link",
         example: "mpirun -np 4 rankbench all-pairs",

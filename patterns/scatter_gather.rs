@@ -33,7 +33,7 @@ pub struct ScatterGather {
 impl Pattern for ScatterGather {
     const ABOUT: About = About {
         name: "scatter-gather",
-        summary: "Zero-copy against copy-out, for replies made of scattered records",
+        summary: "Zero-copy against copy-out, for scattered records",
         timed: "acknowledged windows from rank 0, which has a thread for each other rank: all that \
                 was delivered, divided by the longest time from the common start",
         example: "mpirun -np 2 rankbench scatter-gather --chunks 1,8 --deltas 0,4",

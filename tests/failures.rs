@@ -3,7 +3,8 @@
 mod support;
 
 use support::{
-    BINARY, IS_OPEN_MPI, MPIRUN, Scratch, across_hosts, example, faults, launch, mpirun, spied,
+    BINARY, IS_OPEN_MPI, MPIRUN, Scratch, UNSHARE, across_hosts, example, faults, launch, mpirun,
+    spied,
 };
 
 #[test]
@@ -105,11 +106,11 @@ fn a_binding_narrower_than_the_threads_is_refused() {
     // With a boot id of its own, each rank has this machine's CPUs to itself.
     let scratch = Scratch::new();
     scratch.write("alone", "id=$(mktemp -p .); echo $$ >$id; mount --bind $id /proc/sys/kernel/random/boot_id && exec \"$@\"");
-    if scratch.run("[ $(nproc) -gt 1 ] && unshare --mount bash alone true").status != 0 {
+    if scratch.run(&format!("[ $(nproc) -gt 1 ] && {UNSHARE} bash alone true")).status != 0 {
         return support::cannot_run("it needs two CPUs and a mount namespace");
     }
     let launch = |binding| {
-        scratch.run(&format!("{} --bind-to {binding} unshare --mount bash alone rankbench ping-pong --threads 2 --sizes 8 --messages 1 --reps 1", mpirun(2)))
+        scratch.run(&format!("{UNSHARE} {} --bind-to {binding} unshare --mount bash alone rankbench ping-pong --threads 2 --sizes 8 --messages 1 --reps 1", mpirun(2)))
     };
     launch("hwthread").failed_with(2, &["has 2 threads", "1 CPU", "--bind-to none"]);
     assert!(!launch("none").exited(0).stdout.contains("oversubscribed"));

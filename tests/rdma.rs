@@ -6,7 +6,8 @@
 mod support;
 
 use itertools::Itertools;
-use support::{PROJECT, Scratch, campaign, faults, launch, measure, mpirun};
+use rankbench::memory::{Backing, Domains, Exposed};
+use support::{PROJECT, Scratch, campaign, faults, launch, manual, measure, mpirun};
 
 type Scenario = (&'static str, fn());
 
@@ -20,7 +21,7 @@ const ON_ANY_DEVICE: [Scenario; 3] = [
     ("verbs: registration", registration),
 ];
 
-const IN_THE_LAB: [Scenario; 9] = [
+const IN_THE_LAB: [Scenario; 11] = [
     ("psm2: random combinations", || {
         [(2, 40), (3, 30), (5, 10)]
             .into_iter()
@@ -43,6 +44,12 @@ const IN_THE_LAB: [Scenario; 9] = [
             0
         )
     }),
+    ("manual", || {
+        manual::blocks("sh lab")
+            .iter()
+            .for_each(|block| _ = Scratch::new().run(&manual::script(block)).exited(0))
+    }),
+    ("descriptors", descriptors),
     ("link down", link_down),
 ];
 
@@ -103,6 +110,15 @@ fn registration() {
     );
 }
 
+fn descriptors() {
+    let domains = Domains::verbs().unwrap();
+    let remote = Exposed::new(100, &Backing::Heap, &domains).unwrap().remote();
+    assert_eq!(
+        (0..4).map(|device| remote.key(device).is_some()).collect_vec(),
+        [true, true, true, false]
+    );
+}
+
 fn side_by_side() {
     launch(2, "ping-pong --transport mpi,verbs,psm2 --sizes 8 --reps 6")
         .exited(0)
@@ -117,8 +133,10 @@ fn side_by_side() {
         [total("sent eager"), total("received expected") + total("received unexpected")],
         [1950.0; 2]
     );
+    // Open MPI uses PSM2 only where it sees an active port of that name.
     let beside = format!(
-        "OMPI_MCA_pml=cm OMPI_MCA_mtl=psm2 {} rankbench ping-pong --transport mpi,psm2 --threads 1,2 --sizes 8 --reps 2 --json -",
+        "rdma dev set rxe2 name hfi1_0; trap 'rdma dev set hfi1_0 name rxe2' EXIT; \
+         OMPI_MCA_pml=cm OMPI_MCA_mtl=psm2 {} rankbench ping-pong --transport mpi,psm2 --threads 1,2 --sizes 8 --reps 2 --json -",
         mpirun(2)
     );
     assert_eq!(
@@ -187,9 +205,7 @@ fn refusals() {
 fn memory() {
     let scratch = Scratch::new();
     let write = |options: &str| {
-        format!(
-            "write --sizes 8,5000 --persist none,read,target --messages 20 --reps 1 {options} --json -"
-        )
+        format!("write --sizes 8,5000 --persist none,read,target --messages 20 --reps 1 {options}")
     };
     let mapping = |options: &str| {
         measure(2, &write(options))
@@ -223,7 +239,10 @@ fn memory() {
 /// Last, since the link stays down.
 fn link_down() {
     let arguments = "ping-pong --transport verbs --device rxe0,rxe1";
-    faults::interrupt(arguments, "ip link set lab1 down")
-        .failed_with(1, &["rank 0 on", "rank 1", "a link is down"]);
+    let ran = faults::interrupt(&format!("{arguments} --timeout 20s"), "ip link set lab1 down");
+    ran.failed_with(
+        1,
+        &["on localhost", "a transfer with rank", "retry counter exceeded", "a link is down"],
+    );
     launch(2, arguments).failed_with(2, &["port is down"]);
 }

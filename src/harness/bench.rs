@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
 use super::plan::{self, Plan};
 use super::session::Session;
 use super::track::Track;
@@ -74,13 +76,18 @@ impl<'a> Bench<'a> {
         let (surveys, sweeps): (Vec<_>, Vec<_>) =
             tracks.iter_mut().partition(|track| track.spec.variant.survey.is_some());
         sweep::run(&self, sweeps)?;
-        surveys.into_iter().try_for_each(|track| survey::run(&self, track))?;
+        let suspects: Vec<_> = surveys
+            .into_iter()
+            .map(|track| survey::run(&self, track))
+            .flatten_ok()
+            .try_collect()?;
         site.record(|record| {
             let skipped = points.filter_map(|(spec, plan)| {
                 let skipped = Some(plan.as_ref().err()?.to_string());
                 Some(crate::record::Outcome { skipped, step: index, ..step.outcome(spec) })
             });
             record.results.extend(skipped);
+            record.suspects.extend(suspects);
             let was_measured = !tracks.is_empty();
             if was_measured && !step.limits.is_empty() {
                 record.checks.extend(report::limits::check(record, index, &step.limits)?);

@@ -28,9 +28,9 @@ struct Found {
     bandwidths: (f64, usize),
 }
 
-pub(super) fn run(bench: &Bench, track: &mut Track) -> Result<()> {
+pub(super) fn run(bench: &Bench, track: &mut Track) -> Result<Vec<record::Suspect>> {
     let (site, variant) = (bench.site, &track.spec.variant);
-    let Some(survey) = variant.survey else { return Ok(()) };
+    let Some(survey) = variant.survey else { return Ok(vec![]) };
     let is_matrix = matches!(survey, Survey::AllPairs { .. });
     let directions = if is_matrix && variant.measure() == Measure::Rate { 2 } else { 1 };
     let (count, rounds) = survey.rounds(&site.world, site.seed)?;
@@ -56,11 +56,11 @@ pub(super) fn run(bench: &Bench, track: &mut Track) -> Result<()> {
         let now = bench.clock.get();
         if published.is_none_or(|then: f64| now - then > (now / 20.0).max(1.0)) {
             published = Some(now);
-            publish(track, &found, is_matrix, vec![])?;
+            publish(track, &found, is_matrix)?;
         }
     }
     let suspects = if is_matrix { inquire(track, &mut found.links)? } else { vec![] };
-    publish(track, &found, is_matrix, suspects)
+    publish(track, &found, is_matrix).map(|()| suspects)
 }
 
 /// Verifies one pairing, then times it in `work`. The window and the batch were chosen on other
@@ -166,12 +166,7 @@ fn inquire(track: &mut Track, links: &mut [LinkOutcome]) -> Result<Vec<record::S
     Ok(suspects)
 }
 
-fn publish(
-    track: &mut Track,
-    found: &Found,
-    is_matrix: bool,
-    suspects: Vec<record::Suspect>,
-) -> Result<()> {
+fn publish(track: &mut Track, found: &Found, is_matrix: bool) -> Result<()> {
     if is_matrix {
         track.headlines = Series::new(found.links.len());
         track.headlines.extend(found.links.iter().map(|link| link.time));
@@ -179,7 +174,7 @@ fn publish(
     if track.role.name != crate::pattern::Part::IDLE {
         track.role = Role { name: "member".into(), keeps_time: true, ..Role::default() };
     }
-    track.publish(|outcome, all_suspects| {
+    track.publish(|outcome| {
         outcome.links = found
             .links
             .iter()
@@ -192,6 +187,5 @@ fn publish(
             let (sum, count) = found.bandwidths;
             outcome.figures.insert(figure::PAIR_BYTES_PER_SECOND.into(), sum / count as f64);
         }
-        all_suspects.extend(suspects);
     })
 }

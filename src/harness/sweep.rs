@@ -115,7 +115,7 @@ fn visit(track: &mut Track, session: &mut Session, share: f64, progress: impl Fn
             )?;
         }
         track.absorb(session);
-        track.publish(|_, _| ())?;
+        track.publish(|_| ())?;
         progress();
     }
     Ok(())

@@ -144,10 +144,7 @@ impl<'a> Track<'a> {
     }
 
     /// Puts the point into rank 0's record as it stands. `finish` has the last word on it.
-    pub fn publish(
-        &mut self,
-        finish: impl FnOnce(&mut Outcome, &mut Vec<crate::record::Suspect>),
-    ) -> Result<()> {
+    pub fn publish(&mut self, finish: impl FnOnce(&mut Outcome)) -> Result<()> {
         let (site, findings) = (self.bench.site, std::mem::take(&mut self.findings));
         let report = RankReport {
             role: self.role.clone(),
@@ -163,7 +160,7 @@ impl<'a> Track<'a> {
             if let Some(annotate) = &self.spec.variant.annotate {
                 annotate(&mut outcome, &Totals { timed: self.timed, ranks: site.world.size() });
             }
-            finish(&mut outcome, &mut record.suspects);
+            finish(&mut outcome);
             match self.position {
                 Some(position) => record.results[position] = outcome,
                 None => {

@@ -17,8 +17,10 @@ use crate::{Error, failed, units};
 const TICK: Duration = Duration::from_millis(50);
 /// After this long without progress, rank 0 saves: the launcher may kill it without warning.
 const SAVE_AFTER: Duration = Duration::from_millis(150);
+/// Rank 0's head start: its time to save, and the launcher's to notice that it has exited.
+const FIRST_TURN: Duration = Duration::from_millis(850);
 /// A rank that only waits for the others knows less than one that waits for a message.
-const BYSTANDER_DELAY: Duration = Duration::from_millis(1500);
+const BYSTANDER_DELAY: Duration = Duration::from_millis(2500);
 /// Starting and stopping MPI can be slow on a large machine, whatever the timeout.
 const START_UP: Duration = Duration::from_secs(60);
 /// Open MPI's launcher sends SIGCONT a second before it sends SIGTERM.
@@ -185,10 +187,10 @@ impl Watchdog {
 }
 
 impl Scene {
-    /// How long this rank lets the lower ones speak first. It is also rank 0's time to save.
+    /// How long this rank lets the lower ones speak first.
     fn turn(&self) -> Duration {
         let place = if self.rank <= 8 { self.rank as u32 } else { 5 + self.rank.ilog2() };
-        if place == 0 { Duration::ZERO } else { SAVE_AFTER + 3 * TICK * place }
+        if place == 0 { Duration::ZERO } else { FIRST_TURN + 3 * TICK * place }
     }
 
     fn locate(&self, error: Error) -> Error {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::domain::{Access, Allocation, Keys};
+use super::domain::{Access, Allocation};
 use super::pool::Shelf;
 use super::{Backing, Domains, Extent, OutOfRange, View};
 use crate::{Result, failed};
@@ -87,9 +87,9 @@ impl Buffer {
         self.allocation().mapping.start.with_addr(self.address() as usize)
     }
 
-    #[cfg(feature = "verbs")]
-    pub(crate) fn keys(&self, device: usize) -> Keys {
-        self.allocation().registrations[device].keys
+    /// The key for local requests on device number `device`, which must be one of its domains.
+    pub fn local_key(&self, device: usize) -> u32 {
+        self.allocation().registrations[device].keys.local
     }
 
     pub(super) fn allocation(&self) -> &Allocation {

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use super::{Ran, Scratch, mpirun, wait_until};
+use super::{Ran, Scratch, UNSHARE, mpirun, wait_until};
 
 /// Starts a run that would take hours, does `harm` to it once it has results, and checks what is
 /// left. `harm` is a shell command that finds the process ids in the files `launcher`, `0` and `1`.
 pub fn interrupt(arguments: &str, harm: &str) -> Ran {
     let scratch = Scratch::new();
     scratch.write("rank", "echo $$ >${OMPI_COMM_WORLD_RANK:-$PMI_RANK}; exec \"$@\"");
-    let arguments = format!("{arguments} --sizes 8,16 --reps 100000000 --timeout 2s --json r.json");
+    let arguments = format!("{arguments} --sizes 8,16 --reps 100000000 --json r.json");
     let segments = || {
         std::fs::read_dir("/dev/shm")
             .unwrap()
@@ -42,7 +42,7 @@ pub fn interrupt(arguments: &str, harm: &str) -> Ran {
 
 /// A rank that is killed or stopped, and a launcher that is told to end.
 pub fn signals(transport: &str) {
-    let arguments = format!("ping-pong --transport {transport}");
+    let arguments = format!("ping-pong --transport {transport} --timeout 2s");
     let killed = interrupt(&arguments, "kill -KILL $(cat 1)");
     assert!((killed.stdout + &killed.stderr).contains("Killed"), "the launcher names the cause");
     interrupt(&arguments, "kill -STOP $(cat 1)").failed_with(
@@ -79,7 +79,7 @@ pub fn resources(transport: &str) {
         "mount -t tmpfs -o size=8k full disk && {{ {launch} {sweep} --json disk/r.json; s=$?; cp -r disk kept; exit $s; }}"
     );
     scratch.write("full", &full);
-    let ran = scratch.run("mkdir disk; unshare --map-root-user --mount true || exit 125; unshare --map-root-user --mount bash full");
+    let ran = scratch.run(&format!("mkdir disk; {UNSHARE} true || exit 125; {UNSHARE} bash full"));
     if ran.status == 125 {
         return super::cannot_run("a mount namespace, for a full disk");
     }

@@ -4,6 +4,7 @@
 
 pub mod campaign;
 pub mod faults;
+pub mod manual;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -14,6 +15,9 @@ use rankbench::record::Record;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rankbench");
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Runs a command with mounts of its own, as root or as an ordinary user.
+pub const UNSHARE: &str = "unshare --mount $([ $UID = 0 ] || echo --map-root-user)";
 
 pub static MPIRUN: LazyLock<String> =
     LazyLock::new(|| std::env::var("RANKBENCH_TEST_MPIRUN").unwrap_or("mpirun".into()));
@@ -240,9 +244,14 @@ pub fn spied(settings: &str) -> String {
 
 /// Builds one of the package's examples as its own binary.
 pub fn example(name: &str) -> PathBuf {
+    built(&format!("build --example {name}"))
+}
+
+/// The program that a cargo command makes.
+pub fn built(arguments: &str) -> PathBuf {
     let features = if cfg!(feature = "verbs") { "" } else { "--no-default-features" };
     let command = format!(
-        "cd '{PROJECT}' && '{}' build --locked --example {name} {features} --message-format json",
+        "cd '{PROJECT}' && '{}' {arguments} --locked {features} --message-format json",
         env!("CARGO")
     );
     let built = Scratch::new().run(&command).exited(0);

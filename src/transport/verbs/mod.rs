@@ -87,6 +87,17 @@ struct Verbs {
     visits: u32,
 }
 
+impl Domains {
+    /// Opens every RDMA device of this host, in order of name.
+    pub fn verbs() -> Result<Self> {
+        discovery::devices().map(|devices| Self::of(&devices))
+    }
+
+    fn of(devices: &[Arc<Device>]) -> Self {
+        Self(devices.iter().map(|device| device.clone() as Arc<dyn Domain>).collect())
+    }
+}
+
 impl Verbs {
     fn start(options: VerbsOptions) -> Result<Self> {
         let mut devices = discovery::devices()?;
@@ -106,8 +117,8 @@ impl Verbs {
         if devices.len() > MAX_DEVICES {
             return Err(refused!("a rank can use {MAX_DEVICES} devices; give fewer to --device"));
         }
-        let domains = devices.iter().map(|device| device.clone() as Arc<dyn Domain>).collect();
-        Ok(Self { options, arena: Arena::new(Domains(domains)), devices, ports, visits: 0 })
+
+        Ok(Self { options, arena: Arena::new(Domains::of(&devices)), devices, ports, visits: 0 })
     }
 
     fn port_of(&self, wiring: &Wiring, thread: usize) -> Result<&Port> {

@@ -59,7 +59,7 @@ pub(super) struct Sends {
     pub lists: Vec<ibv_sge>,
     pub described: Vec<(usize, usize)>,
     /// For each link, a ring of the messages that ask its receiver to pull.
-    pulls: Option<(Buffer, u32)>,
+    pulls: Option<(u32, Buffer)>,
     pulls_per_link: usize,
 }
 
@@ -91,13 +91,11 @@ impl Sends {
             entries: vec![ibv_sge::default(); room].into(),
             staged: 0,
             inline,
-            key: memory.keys(device).local,
-            source_key: source.map_or(0, |source| source.keys(device).local),
+            key: memory.local_key(device),
+            source_key: source.map_or(0, |source| source.local_key(device)),
             lists: Vec::with_capacity(messages * depths.gather),
             described: Vec::with_capacity(messages),
-            pulls: pulls
-                .map(|buffer| (buffer.keys(device).local, buffer))
-                .map(|(key, buffer)| (buffer, key)),
+            pulls: pulls.map(|buffer| (buffer.local_key(device), buffer)),
             pulls_per_link,
         }
     }
@@ -169,7 +167,7 @@ impl Sends {
         data: *const u8,
         len: usize,
     ) -> ibv_sge {
-        let (buffer, key) = self.pulls.as_mut().expect("made when the bound is exceeded");
+        let (key, buffer) = self.pulls.as_mut().expect("made when the bound is exceeded");
         let index = link * self.pulls_per_link + sequence as usize % self.pulls_per_link;
         assert!((index + 1) * PULL_BYTES <= crate::memory::View::len(buffer));
         let place = buffer.as_ptr().wrapping_add(index * PULL_BYTES);
@@ -204,7 +202,7 @@ impl Receives {
         let buffers: Vec<_> = (0..depths.receive_buffers()).map(|_| pool.take()).collect();
         let slots = buffers.iter().cycle().take(depths.receives);
         let entries =
-            slots.map(|it| entry(it.as_ptr(), depths.receive_len, it.keys(device).local)).collect();
+            slots.map(|it| entry(it.as_ptr(), depths.receive_len, it.local_key(device))).collect();
         let mut receives =
             Self { shared, buffers, entries, free: Vec::with_capacity(depths.receives) };
         (0..depths.receives).for_each(|slot| receives.release(slot));
