@@ -53,7 +53,7 @@ const IN_THE_LAB: [Scenario; 11] = [
     ("link down", link_down),
 ];
 
-/// `$SCENARIO` picks those whose names have it.
+/// `$SCENARIO` picks those whose names have one of its texts.
 fn run_all(scenarios: impl IntoIterator<Item = Scenario>) {
     let wanted = std::env::var("SCENARIO").unwrap_or_default();
     let has_failed = |&(name, run): &Scenario| {
@@ -63,7 +63,7 @@ fn run_all(scenarios: impl IntoIterator<Item = Scenario>) {
     };
     let failures = scenarios
         .into_iter()
-        .filter(|(name, _)| name.contains(&wanted))
+        .filter(|(name, _)| wanted.split(',').any(|text| name.contains(text)))
         .filter(has_failed)
         .map(|(name, _)| name)
         .collect_vec();
@@ -240,9 +240,6 @@ fn memory() {
 fn link_down() {
     let arguments = "ping-pong --transport verbs --device rxe0,rxe1";
     let ran = faults::interrupt(&format!("{arguments} --timeout 20s"), "ip link set lab1 down");
-    ran.failed_with(
-        1,
-        &["on localhost", "a transfer with rank", "retry counter exceeded", "a link is down"],
-    );
+    ran.failed_with(1, &["on localhost", "a transfer with rank", "a link is down"]);
     launch(2, arguments).failed_with(2, &["port is down"]);
 }

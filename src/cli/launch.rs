@@ -65,7 +65,8 @@ pub(super) fn run(registry: &Registry, words: &[String], request: Result<Request
     });
     let status = status
         .unwrap_or_else(|error| if control.rank == 0 { complain(&error) } else { error.status() });
-    watchdog.enter(None, Duration::ZERO);
+    control.barrier(|| ());
+    watchdog.conclude(status);
     control.finish();
     status
 }
@@ -149,6 +150,7 @@ fn measure(
     };
     let ran = run_steps(&site, &steps, print);
 
+    watchdog.enter(None, Duration::ZERO);
     control.broadcast(0, || {
         let journal = site.journal.as_ref().expect("rank 0 has it");
         ran.clone().and(journal.close(ran.as_ref().err()))?;

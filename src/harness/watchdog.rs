@@ -11,6 +11,7 @@ use itertools::Itertools;
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::Journal;
+use crate::host::launcher::Hydra;
 use crate::transport::Pulse;
 use crate::{Error, failed, units};
 
@@ -23,6 +24,8 @@ const FIRST_TURN: Duration = Duration::from_millis(850);
 const BYSTANDER_DELAY: Duration = Duration::from_millis(2500);
 /// Starting and stopping MPI can be slow on a large machine, whatever the timeout.
 const START_UP: Duration = Duration::from_secs(60);
+/// MPICH 4.0 can hang in MPI_Finalize over TCP, and its launcher can end a job cleanly.
+const HYDRA_STOP: Duration = Duration::from_secs(2);
 /// Open MPI's launcher sends SIGCONT a second before it sends SIGTERM.
 const QUIET_AFTER_SIGCONT: Duration = Duration::from_millis(1500);
 
@@ -36,6 +39,9 @@ struct Shared {
     /// The first error or panic on this rank.
     failure: OnceLock<Error>,
     journal: OnceLock<Arc<Journal>>,
+    /// The job's exit status, once only stopping MPI is left.
+    status: OnceLock<u8>,
+    hydra: Option<Hydra>,
 }
 
 /// What the rank is doing.
@@ -62,6 +68,8 @@ impl Watchdog {
             control: Pulse::default(),
             failure: OnceLock::new(),
             journal: OnceLock::new(),
+            status: OnceLock::new(),
+            hydra: Hydra::detect(),
         };
         let watchdog = Self(Arc::new(shared));
         let (signal, continued) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
@@ -99,6 +107,12 @@ impl Watchdog {
         let scene = &mut *self.scene();
         (scene.doing, scene.grace, scene.patience) = (doing, grace, Duration::ZERO);
         scene.pulses.clear();
+    }
+
+    /// The run is over: a library that cannot stop no longer changes its outcome.
+    pub fn conclude(&self, status: u8) {
+        self.enter(None, Duration::ZERO);
+        self.0.status.get_or_init(|| status);
     }
 
     pub fn follow(&self, pulses: Vec<Pulse>) {
@@ -159,6 +173,15 @@ impl Watchdog {
                     &failed!("{name} came from the launcher or the user"),
                 );
             }
+            let stopping = if self.0.hydra.is_some() { HYDRA_STOP } else { START_UP - TICK };
+            if let Some(&status) =
+                self.0.status.get().filter(|_| now - moved >= stopping + scene.turn())
+            {
+                crate::report::say(
+                    "MPI hangs while it stops; the run was over, and is not affected",
+                );
+                self.exit(status, true);
+            }
             let error = match self.0.failure.get() {
                 Some(error) => (now - *failed.get_or_insert(now) >= scene.turn())
                     .then(|| scene.locate(error.clone())),
@@ -181,8 +204,18 @@ impl Watchdog {
                 saved.map_or(String::new(), |path| format!(". What was measured is in {path}"));
             crate::report::say(&format!("{kind}: {error}{saved}"));
         }
+        self.exit(error.status(), speaks)
+    }
+
+    /// A rank that has nothing to say must not have the job ended before rank 0 has saved.
+    fn exit(&self, status: u8, ends_job: bool) -> ! {
         crate::transport::TRANSPORTS.iter().for_each(|kind| (kind.abandon)());
-        signal_hook::low_level::exit(error.status().into())
+        match &self.0.hydra {
+            Some(hydra) if ends_job => hydra.abort(status),
+            Some(_) => std::thread::sleep(FIRST_TURN),
+            None => {}
+        }
+        signal_hook::low_level::exit(status.into())
     }
 }
 

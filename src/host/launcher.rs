@@ -1,5 +1,8 @@
 //! What the launcher's variables say about this process, before MPI is asked.
 
+use std::os::fd::{BorrowedFd, RawFd};
+use std::time::Duration;
+
 use crate::{Result, refused};
 
 /// Each launcher's variables for the rank and for the count of ranks.
@@ -15,6 +18,29 @@ pub struct Launcher {
     name: &'static str,
     pub rank: usize,
     pub size: usize,
+}
+
+/// MPICH's launcher kills the other ranks when one exits, and then reports their status, unless it
+/// is told one over its own socket. MPI_Abort would do that, but the watchdog may not call MPI.
+pub struct Hydra(RawFd);
+
+impl Hydra {
+    pub fn detect() -> Option<Self> {
+        std::env::var_os("MPI_LOCALNRANKS")?;
+        std::env::var("PMI_FD").ok()?.parse().ok().filter(|&socket| socket >= 0).map(Self)
+    }
+
+    /// Ends the job with this status, by the PMI-1 wire protocol.
+    pub fn abort(&self, status: u8) {
+        /// The launcher drops the output that it has not forwarded yet.
+        const FORWARDING: Duration = Duration::from_millis(100);
+        std::thread::sleep(FORWARDING);
+        // SAFETY: the launcher opened the socket for this process, which is about to end.
+        let socket = unsafe { BorrowedFd::borrow_raw(self.0) };
+        if nix::unistd::write(socket, format!("cmd=abort exitcode={status}\n").as_bytes()).is_ok() {
+            std::thread::sleep(FORWARDING);
+        }
+    }
 }
 
 impl Launcher {

@@ -15,6 +15,7 @@ pub(crate) struct Arena {
 }
 
 impl Arena {
+    #[cfg(feature = "verbs")]
     pub fn new(domains: Domains) -> Self {
         Self { domains, ..Self::default() }
     }

@@ -107,6 +107,7 @@ pub(crate) struct Wiring {
     /// The largest message.
     pub size: usize,
     pub window: usize,
+    #[cfg_attr(not(feature = "verbs"), expect(dead_code))]
     pub post_list: Option<usize>,
     pub signal_every: Option<usize>,
     /// Whether each slot of a window has a buffer of its own.

@@ -84,7 +84,6 @@ impl Control {
     }
 
     pub fn finish(self) {
-        self.barrier(|| ());
         // SAFETY: `self` is consumed, and everything else that calls MPI borrows it or is gone.
         or_raise(unsafe { call!(MPI_Finalize()) });
     }

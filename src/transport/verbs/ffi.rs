@@ -374,6 +374,7 @@ pub(super) fn explain_status(status: ibv_wc_status::Type) -> String {
         IBV_WC_WR_FLUSH_ERR => {
             "the connection had failed already: a link is down or the peer has ended"
         }
+        IBV_WC_LOC_QP_OP_ERR => "the request could not leave: a link is down, or has no route",
         IBV_WC_REM_ACCESS_ERR | IBV_WC_LOC_PROT_ERR => {
             "the adapter could not reach the memory; check the IOMMU"
         }
