@@ -6,26 +6,34 @@ use rankbench::report::compare::compare;
 use crate::Bench;
 use crate::support::{across_hosts, spied};
 
-/// All-pairs on eight test hosts, one of them shaped, against a launch for each pair.
+/// All-pairs on eight test hosts, one of them shaped, against a launch for each pair at one size.
+/// A launch is timed until its answer is printed: Open MPI lingers for 2 s after exit status 3.
 pub fn slow_host(bench: &Bench) {
-    let timed = |command: &str, status| {
-        let shape = "on node3 tc qdisc add dev eth0 root tbf rate 200mbit burst 64kb latency 20ms";
-        let script = format!("{shape}; TIMEFORMAT=%R; time {{ {command}; }} >/dev/null 2>&1");
-        let ran = bench.scratch.on_hosts(8, &script).expect("test hosts").exited(status);
-        ran.stderr.trim().parse::<f64>().unwrap()
+    const PRELUDE: &str = "on node3 tc qdisc add dev eth0 root tbf rate 200mbit burst 64kb latency 20ms
+        until_prints() { s=$EPOCHREALTIME; \"${@:2}\" | { grep -q \"$1\" && echo $s $EPOCHREALTIME; cat >/dev/null; }; }";
+    let timed = |commands: Vec<String>| {
+        let ran = bench
+            .scratch
+            .on_hosts(8, &format!("{PRELUDE}\n{}", commands.join("\n")))
+            .expect("test hosts");
+        let times =
+            ran.stdout.split_whitespace().map(|time| time.parse::<f64>().unwrap()).collect_vec();
+        assert_eq!(times.len(), 2 * commands.len(), "{ran:?}");
+        times.iter().tuples().map(|(start, end)| end - start).sum()
     };
-    let launch = across_hosts(2);
-    // The same figures as all-pairs takes, with as few samples, so that only the method differs.
-    let each = |[a, b]: [usize; 2]| {
+    let one_pair = |[a, b]: [usize; 2]| {
+        let launch =
+            format!("{} rankbench bandwidth --sizes 256K --bidirectional", across_hosts(2));
         format!(
-            "echo -e 'node{a}\\nnode{b}' >pair; HOSTFILE=pair; MPICH_HOSTFILE=pair; {launch} rankbench all-pairs"
+            "echo -e 'node{a}\\nnode{b}' >pair; HOSTFILE=pair; MPICH_HOSTFILE=pair; until_prints '256 KiB' {launch}"
         )
     };
-    let per_pair = (1..=8).array_combinations().map(each).join("; ");
+    let all_pairs =
+        format!("until_prints 'Suspect: node3' {} rankbench all-pairs", across_hosts(8));
     bench.race(
         "all-pairs, a launch for each pair",
-        || timed(&format!("{} rankbench all-pairs", across_hosts(8)), 3),
-        || timed(&per_pair, 0),
+        || timed(vec![all_pairs.clone()]),
+        || timed((1..=8).array_combinations().map(one_pair).collect()),
     );
 }
 

@@ -93,7 +93,7 @@ fn visit<T>(
     if spec.messages.is_none() {
         track.batch = track.batch.min(fitting.next_multiple_of(track.window as u64));
     }
-    (track.warm_up, track.step_seconds) = (track.warm_up.min(fitting), checked.span);
+    (track.warm_up, track.step_seconds) = (track.warm_up.min(fitting.div_ceil(4)), checked.span);
     let result = track.visit(track.timed_visit(partner), work);
     (track.window, track.batch, track.warm_up) = chosen;
     result

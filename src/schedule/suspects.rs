@@ -12,7 +12,7 @@ use crate::{Result, stats, units};
 
 /// A link must be slow in each of this many tries.
 const TRIES: usize = 3;
-/// How many of a host's slow links are measured again.
+/// A host needs two of this many links to stay slow. They bear each other out, so two tries do.
 const HOST_WITNESSES: usize = 3;
 /// How many single links are measured again, the worst first.
 const MAX_RETESTS: usize = 64;
@@ -92,9 +92,9 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
     }
 
     /// How many times slower than a typical link this one stays, if it stays slow.
-    fn retest(&mut self, link: usize) -> Result<Option<f64>> {
+    fn retest(&mut self, link: usize, tries: usize) -> Result<Option<f64>> {
         let (mut least, mut best_time) = (f64::MAX, f64::MAX);
-        for attempt in 0..TRIES {
+        for attempt in 0..tries {
             let typical =
                 self.links[self.healthy[(self.healthy.len() / 2 + attempt) % self.healthy.len()]];
             let typical = (self.alone)(typical.from, typical.to)?;
@@ -146,8 +146,12 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
                 continue;
             }
             let witnesses = &witnesses[..witnesses.len().min(HOST_WITNESSES)];
-            let ratios: Vec<_> =
-                witnesses.iter().map(|&link| self.retest(link)).flatten_ok().try_collect()?;
+            let ratios: Vec<_> = witnesses
+                .iter()
+                .map(|&link| self.retest(link, 2))
+                .flatten_ok()
+                .take(2)
+                .try_collect()?;
             let Some(slower) = stats::median(&ratios).filter(|_| ratios.len() >= 2) else {
                 continue;
             };
@@ -183,7 +187,7 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
             .collect_vec();
         let mut last_stayed_slow = false;
         for &(link, [from, to]) in worst.iter().take(MAX_RETESTS) {
-            let slower = self.retest(link)?;
+            let slower = self.retest(link, TRIES)?;
             last_stayed_slow = slower.is_some();
             let Some(ratio) = slower.map(|slower| self.ratio(slower)) else { continue };
             let LinkOutcome { from: sender, to: receiver, .. } = self.links[link];

@@ -175,24 +175,19 @@ impl Tagged for MpiThread {
         &self,
         from: Envelope,
         block: bool,
-    ) -> Result<Option<(MPI_Message, MPI_Status)>> {
-        let Envelope { rank, tag, comm } = from;
-        let (mut found, mut message, mut status) = (1, ffi::no_message(), ffi::empty_status());
-        // SAFETY: the pointers are to live locals.
+        status: &mut MPI_Status,
+    ) -> Result<Option<MPI_Message>> {
+        let (Envelope { rank, tag, comm }, mut found, mut message) = (from, 1, ffi::no_message());
+        // SAFETY: the pointers are to live values.
         unsafe {
             match block {
-                true => call!(MPI_Mprobe(rank, tag, comm, &raw mut message, &raw mut status)),
-                false => call!(MPI_Improbe(
-                    rank,
-                    tag,
-                    comm,
-                    &raw mut found,
-                    &raw mut message,
-                    &raw mut status
-                )),
+                true => call!(MPI_Mprobe(rank, tag, comm, &raw mut message, status)),
+                false => {
+                    call!(MPI_Improbe(rank, tag, comm, &raw mut found, &raw mut message, status))
+                }
             }
         }?;
-        Ok((found != 0).then_some((message, status)))
+        Ok((found != 0).then_some(message))
     }
 
     #[inline(always)]

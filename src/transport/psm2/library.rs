@@ -192,19 +192,18 @@ impl Tagged for Psm2Thread {
     }
 
     #[inline(always)]
-    fn matched_probe(&self, from: Envelope, block: bool) -> Result<Option<(Handle, Status)>> {
-        let (mut message, mut status) = (null_mut(), Status::default());
-        // SAFETY: the pointers are to live locals.
+    fn matched_probe(
+        &self,
+        from: Envelope,
+        block: bool,
+        status: &mut Status,
+    ) -> Result<Option<Handle>> {
+        let mut message = null_mut();
+        // SAFETY: the pointers are to live values.
         let look = || unsafe {
-            (self.api.mq_improbe)(
-                self.queue,
-                from.bits,
-                from.mask,
-                &raw mut message,
-                &raw mut status,
-            )
+            (self.api.mq_improbe)(self.queue, from.bits, from.mask, &raw mut message, status)
         };
-        Ok(self.search(block, look)?.then_some((message, status)))
+        Ok(self.search(block, look)?.then_some(message))
     }
 
     #[inline(always)]

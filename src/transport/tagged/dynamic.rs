@@ -71,7 +71,8 @@ impl<L: Tagged> TaggedEndpoint<L> {
         from: L::Envelope,
         block: bool,
     ) -> Result<Option<Arrival>> {
-        let Some((message, status)) = self.library.matched_probe(from, block)? else {
+        let mut status = L::empty_status();
+        let Some(message) = self.library.matched_probe(from, block, &mut status)? else {
             return Ok(None);
         };
         let len = L::len(&status);

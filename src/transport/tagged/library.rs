@@ -75,11 +75,13 @@ pub(crate) trait Tagged: 'static {
 
     /// The first message that matches, which stays in the queue.
     fn probe(&self, from: Self::Envelope, block: bool) -> Result<Option<Self::Status>>;
+    /// The status is filled in place: copying what the library has just written stalls the CPU.
     fn matched_probe(
         &self,
         from: Self::Envelope,
         block: bool,
-    ) -> Result<Option<(Self::Message, Self::Status)>>;
+        status: &mut Self::Status,
+    ) -> Result<Option<Self::Message>>;
     unsafe fn receive_matched(
         &self,
         message: Self::Message,
