@@ -113,13 +113,13 @@ pub(super) fn load() -> Result<&'static Psm2> {
 }
 
 impl Psm2 {
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, doing: &str, code: Code) -> Result<()> {
         if code == OK { Ok(()) } else { Err(self.error(doing, code)) }
     }
 
     /// Like `check`, for a call that may find nothing.
-    #[inline]
+    #[inline(always)]
     pub fn found(&self, doing: &str, code: Code) -> Result<bool> {
         if code == NO_COMPLETIONS { Ok(false) } else { self.check(doing, code).map(|()| true) }
     }

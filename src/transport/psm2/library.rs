@@ -159,22 +159,20 @@ impl Tagged for Psm2Thread {
 
     #[inline(always)]
     unsafe fn wait_all(&self, requests: &mut [Handle], statuses: &mut [Status]) -> Result<()> {
-        requests.iter_mut().enumerate().filter(|(_, request)| !request.is_null()).try_for_each(
-            |(index, request)| {
-                let status = statuses.get_mut(index).map_or(null_mut(), std::ptr::from_mut);
-                // SAFETY: the request is live, and the status is ours or null.
-                self.api.check("wait", unsafe { (self.api.mq_wait)(request, status) })
-            },
-        )
+        requests.iter_mut().enumerate().try_for_each(|(index, request)| {
+            let status = statuses.get_mut(index).map_or(null_mut(), std::ptr::from_mut);
+            // SAFETY: the request is live, or null once complete; the status is ours or null.
+            self.api.check("wait", unsafe { (self.api.mq_wait)(request, status) })
+        })
     }
 
     #[inline(always)]
     unsafe fn test_all(&self, requests: &mut [Handle], statuses: &mut [Status]) -> Result<bool> {
         // Testing, unlike waiting, makes no progress.
         self.progress();
-        for (index, request) in requests.iter_mut().enumerate().filter(|(_, it)| !it.is_null()) {
+        for (index, request) in requests.iter_mut().enumerate() {
             let status = statuses.get_mut(index).map_or(null_mut(), std::ptr::from_mut);
-            // SAFETY: the request is live, and the status is ours or null.
+            // SAFETY: the request is live, or null once complete; the status is ours or null.
             if !self.api.found("test", unsafe { (self.api.mq_test)(request, status) })? {
                 return Ok(false);
             }
