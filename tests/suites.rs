@@ -3,6 +3,7 @@
 mod support;
 
 use itertools::Itertools;
+use rankbench::transport::Capability;
 use support::{PROJECT, Scratch, launch, mpirun, spied};
 
 const PLAN: &str = "[[step]]\npattern = 'ping-pong'\nsizes = 8\nreps = 6\nlimits = { latency = '< 1 s' }\n\n\
@@ -149,4 +150,28 @@ fn completions_and_the_manual_page_know_the_patterns() {
         .run("rankbench man && rankbench man pages && cat pages/rankbench-probe.1")
         .exited(0)
         .prints(&[".TH rankbench 1", "mprobe"]);
+}
+
+#[test]
+fn every_pattern_runs_on_128_ranks() {
+    let registry = rankbench::patterns::built_in();
+    let patterns = registry.patterns().filter(|about| about.needs != Capability::Registration);
+    let step = |name| {
+        let options = match name {
+            "barrier" | "cas" | "fetch-add" => "",
+            "all-pairs" => "sizes = '4K'\nrounds = 8",
+            "bisection" => "sizes = '4K'\npairings = 3",
+            "scatter-gather" => "sizes = 128\nchunks = 4\nregion = '8M'",
+            _ => "sizes = '4K'",
+        };
+        format!("[[step]]\npattern = '{name}'\nmessages = 8\nreps = 2\n{options}\n")
+    };
+    let (scratch, names) = (Scratch::new(), patterns.map(|about| about.name).collect_vec());
+    scratch.write("plan.toml", &names.iter().copied().map(step).collect::<String>());
+    let ran = scratch.launch(128, "suite plan.toml --thread-level multiple --json r.json");
+    // On so crowded a machine, a link can really stay slower than another.
+    assert!([0, 3].contains(&ran.status), "{}", ran.stderr);
+    let record = scratch.record("r.json");
+    assert!(record.results.iter().map(|it| &it.pattern).dedup().eq(&names));
+    assert!(record.results.iter().all(|it| it.verified && it.per_rank.len() == 128));
 }

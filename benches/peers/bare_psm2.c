@@ -69,7 +69,10 @@ int main(int count, char **words) {
         if (sample >= 0) insert_sorted(seconds, sample, MPI_Wtime() - start);
     }
     if (rank == 0) printf("%e\n", seconds[SAMPLES / 2] / messages / (1 + latency));
-    MPI_Barrier(MPI_COMM_WORLD);
+    /* The peer's last send completes only while this endpoint is polled. */
+    MPI_Request barrier;
+    MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    for (int done = 0; !done; psm2_poll(endpoint)) MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
     psm2_ep_close(endpoint, PSM2_EP_CLOSE_FORCE, -1);
     return MPI_Finalize();
 }

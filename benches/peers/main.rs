@@ -3,6 +3,7 @@
 
 mod bare;
 mod decisions;
+mod instructions;
 mod lab;
 mod osu;
 mod scale;
@@ -15,12 +16,13 @@ use support::Scratch;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 10] = [
     ("core", bare::core),
     ("wide", bare::wide),
     ("crowded", bare::crowded),
     ("osu", osu::run),
     ("lab", lab::run),
+    ("instructions", instructions::run),
     ("hosts", decisions::slow_host),
     ("compare", decisions::error_rates),
     ("scale", scale::run),

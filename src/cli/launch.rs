@@ -38,6 +38,7 @@ pub(super) fn run(registry: &Registry, words: &[String], request: Result<Request
         .for_each(|kind| (kind.prepare)());
     let (timeout, launched_rank) =
         (options.map_or(DEFAULT_TIMEOUT, |it| it.timeout), launcher.map_or(0, |it| it.rank));
+    machine::steady_the_heap();
     let watchdog = Watchdog::start(timeout, launched_rank, host.clone());
     let mut control = Control::start(wants_threads, host, watchdog.control_pulse());
     if let Some(Err(error)) =

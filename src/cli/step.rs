@@ -17,6 +17,9 @@ use crate::transport::{Kind, TRANSPORTS};
 use crate::{Result, refused};
 
 const DEFAULT_PRECISION: f64 = 0.02;
+/// The seconds that the points of a pattern share, and those of one step of a suite.
+const BUDGET: f64 = 0.6;
+const BUDGET_IN_SUITE: f64 = 0.4;
 
 /// The options that every pattern has.
 #[derive(Args)]
@@ -189,6 +192,7 @@ pub(super) fn build(
         points,
         sampling: Sampling {
             precision: options.precision.unwrap_or(DEFAULT_PRECISION),
+            budget: if suite.is_some() { BUDGET_IN_SUITE } else { BUDGET },
             max_time: options.max_time,
         },
         limits: options.limit,

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::command::{Request, canonical, read};
 use super::plan::Plan;
 use super::step;
-use crate::harness::{DEFAULT_BUDGET, Step};
+use crate::harness::Step;
 use crate::pattern::Registry;
 use crate::record::Record;
 use crate::transport::TRANSPORTS;
@@ -133,7 +133,7 @@ pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
         let seconds = step
             .sampling
             .max_time
-            .map_or(DEFAULT_BUDGET, |time| time.as_secs_f64() * step.points.len() as f64);
+            .map_or(step.sampling.budget, |time| time.as_secs_f64() * step.points.len() as f64);
         let time = match is_fixed {
             true => "a fixed amount of work".into(),
             false => format!("at most {} s", units::number(seconds)),

@@ -34,7 +34,9 @@ pub(crate) struct Step {
 pub(crate) struct Sampling {
     /// The widest interval, each side of the median, that counts as precise.
     pub precision: f64,
-    /// For each point; without it, they share the default budget.
+    /// The seconds that the points share, unless a link is too slow for that.
+    pub budget: f64,
+    /// For each point, in place of the budget.
     pub max_time: Option<Duration>,
 }
 

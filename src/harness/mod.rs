@@ -19,7 +19,6 @@ pub(crate) use job::{Sampling, Spec, Step};
 pub(crate) use journal::Journal;
 pub(crate) use output::{Format, Output};
 pub(crate) use site::Site;
-pub(crate) use sweep::DEFAULT_BUDGET;
 pub(crate) use watchdog::Watchdog;
 
 pub(crate) use bench::Bench;

@@ -2,16 +2,14 @@
 //!
 //! Every rank takes the same decisions, from figures that all have agreed on.
 
-use super::Bench;
 use super::crew::{Pass, Purpose};
 use super::session::Session;
 use super::track::Track;
+use super::{Bench, Sampling};
 use crate::Result;
 use crate::pattern::Detail;
 use crate::stats::{MIN_SAMPLES, MIN_TAIL_OPERATIONS, Series};
 
-/// The seconds that a step's points share, unless a link is too slow for that.
-pub(crate) const DEFAULT_BUDGET: f64 = 0.6;
 /// The rounds that a point gets if there is time, and those that the default budget stretches to.
 const ROUNDS: usize = 5;
 const FEWEST_ROUNDS: usize = 3;
@@ -25,12 +23,8 @@ const MOST_SAMPLES_IN_PASS: u64 = 256;
 const TAIL_STRETCH: f64 = 0.05;
 
 pub(super) fn run(bench: &Bench, mut tracks: Vec<&mut Track>) -> Result<()> {
-    let points = tracks.len();
-    let share = bench
-        .step
-        .sampling
-        .max_time
-        .map_or(DEFAULT_BUDGET / points as f64, |time| time.as_secs_f64());
+    let (points, Sampling { budget, max_time, .. }) = (tracks.len(), bench.step.sampling);
+    let share = max_time.map_or(budget / points as f64, |time| time.as_secs_f64());
     for round in 0..MOST_ROUNDS {
         for (index, track) in tracks.iter_mut().enumerate() {
             if !wants_visit(track, share) {
@@ -65,7 +59,8 @@ fn wants_visit(track: &Track, share: f64) -> bool {
         (None, None) if samples < MIN_SAMPLES || rounds < FEWEST_ROUNDS => true,
         // What quick points leave of the budget goes to the others.
         (None, None) => {
-            (track.bench.clock.get() < DEFAULT_BUDGET || (rounds < ROUNDS && track.spent < share))
+            (track.bench.clock.get() < track.bench.step.sampling.budget
+                || (rounds < ROUNDS && track.spent < share))
                 && is_open()
         }
     }

@@ -32,6 +32,17 @@ pub fn available_memory() -> u64 {
     limits.chain(free).min().unwrap_or(u64::MAX)
 }
 
+/// Keeps freed memory in the heap. Some collectives allocate in every call, and whether glibc
+/// gives that back each time, to be faulted in again, would depend on what we allocated before.
+pub fn steady_the_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only set thresholds; the first is the largest that glibc would reach itself.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+    }
+}
+
 /// The size of the largest cache. Where the kernel does not say, that of a large server's.
 pub fn last_level_cache() -> usize {
     let folder = Path::new("/sys/devices/system/cpu/cpu0/cache");

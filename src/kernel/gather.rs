@@ -149,7 +149,7 @@ impl Records {
     #[inline]
     fn next_message(&mut self) -> impl Iterator<Item = Span> {
         self.0.iter_mut().flat_map(|(count, len, order)| {
-            (0..*count).map(|_| Span { offset: order.next() * *len, len: *len })
+            order.take(*count).map(|place| Span { offset: place * *len, len: *len })
         })
     }
 }

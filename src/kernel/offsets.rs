@@ -91,12 +91,17 @@ impl Offsets {
         self.drawn.extend((0..count.clamp(1, self.most as u64)).map(draw));
     }
 
-    #[inline]
-    pub fn next(&mut self) -> usize {
-        let (at, period) =
-            (self.cursor, if self.drawn.is_empty() { self.places } else { self.drawn.len() });
-        self.cursor = if at + 1 == period { 0 } else { at + 1 };
-        self.drawn.get(at).copied().unwrap_or(at)
+    /// The next `count`. The cursor moves at once, so that the caller's loop keeps it in a register.
+    #[inline(always)]
+    pub fn take(&mut self, count: usize) -> impl ExactSizeIterator<Item = usize> + '_ {
+        let (drawn, mut at) = (&self.drawn[..], self.cursor);
+        let period = if drawn.is_empty() { self.places } else { drawn.len() };
+        self.cursor = if at + count < period { at + count } else { (at + count) % period };
+        (0..count).map(move |_| {
+            let place = drawn.get(at).copied().unwrap_or(at);
+            at = if at + 1 == period { 0 } else { at + 1 };
+            place
+        })
     }
 }
 
@@ -109,7 +114,7 @@ mod tests {
     fn sample(access: Access, theta: f64, places: usize, count: u64) -> Vec<usize> {
         let mut offsets = Offsets::new(Walk { access, theta }, places, 1, 1);
         offsets.draw(count);
-        (0..count).map(|_| offsets.next()).collect()
+        offsets.take(count as usize).collect()
     }
 
     #[test]

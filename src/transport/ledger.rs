@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::content::Checker;
 use super::layout::{Layout, Slots};
+use super::patience::Patience;
 use super::{Link, Pulse, Span, Tally, Wiring};
 use crate::memory::{Buffer, PAGE, View};
 use crate::{Error, Result, failed};
@@ -55,6 +56,7 @@ pub(crate) struct Ledger {
     ring: Ring,
     checker: Option<Arc<dyn Checker>>,
     yielding: bool,
+    patience: Patience,
     pub tally: Tally,
     /// For work that has no peer of its own.
     pub pulse: Pulse,
@@ -94,6 +96,7 @@ impl Ledger {
             ring: Ring::default(),
             checker: wiring.checker.clone(),
             yielding,
+            patience: Patience::default(),
             tally: Tally::default(),
             pulse: Pulse::default(),
         }
@@ -118,7 +121,7 @@ impl Ledger {
     #[inline(always)]
     pub fn relax(&self) {
         if self.yielding {
-            std::thread::yield_now();
+            self.patience.spend();
         }
     }
 

@@ -9,6 +9,7 @@ mod layout;
 mod ledger;
 mod list;
 pub(crate) mod mpi;
+mod patience;
 mod psm2;
 mod pulse;
 mod tagged;

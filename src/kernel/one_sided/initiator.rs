@@ -17,8 +17,8 @@ pub(super) struct Initiator {
     /// What each word is expected to hold when the operations in flight are done. Empty where
     /// results are not looked at.
     expected: Vec<u64>,
-    /// The place and expected value of each operation in flight, where results are looked at.
-    in_flight: VecDeque<(usize, u64)>,
+    /// The place and request of each operation in flight, where results are looked at.
+    in_flight: VecDeque<(usize, Request)>,
     successes: u64,
 }
 
@@ -48,33 +48,25 @@ impl Initiator {
     #[inline]
     fn post(&mut self, port: &mut impl RemoteMemory, count: usize, last: bool) -> Result<()> {
         if !self.looks_at_results() {
-            let request = |_| {
-                let place = self.slice.order.next();
-                Request { offset: self.slice.offset(place), expected: 0 }
-            };
-            return port.post_operations(self.operation, (0..count).map(request), last);
+            let requests =
+                self.slice.take(count).map(|(_, offset)| Request { offset, expected: 0 });
+            return port.post_operations(self.operation, requests, last);
         }
-        let before = self.in_flight.len();
-        for ahead in 0..count {
-            let place = self.slice.order.next();
+        let (before, key) = (self.in_flight.len(), self.slice.key);
+        for (ahead, (place, offset)) in self.slice.take(count).enumerate() {
             // Each swap counts on the one before it, so that a window of them can all succeed.
             let expected =
                 self.expected.get_mut(place).map_or(0, |word| std::mem::replace(word, *word + 1));
-            self.in_flight.push_back((place, expected));
+            self.in_flight.push_back((place, Request { offset, expected }));
             if self.operation == Operation::Write {
-                content::fill(
-                    self.slice.key,
-                    self.slice.offset(place),
-                    port.ledger().free_slot(ahead),
-                );
+                content::fill(key, offset, port.ledger().free_slot(ahead));
             } else if self.operation == Operation::Read {
                 // The slot may hold the right bytes from an earlier read of the same place.
                 port.ledger().free_slot(ahead).fill(0);
             }
         }
-        let request =
-            |&(place, expected): &_| Request { offset: self.slice.offset(place), expected };
-        port.post_operations(self.operation, self.in_flight.range(before..).map(request), last)
+
+        port.post_operations(self.operation, self.in_flight.range(before..).map(|it| it.1), last)
     }
 
     /// Counts the atomics that took effect among the latest `count`, and checks what came back.
@@ -84,8 +76,10 @@ impl Initiator {
         let mut successes = if self.operation.is_atomic() { count as u64 } else { 0 };
         let free = self.window - ledger.operations_in_flight();
         let looked_at = if self.looks_at_results() { count } else { 0 };
-        for ((place, expected), ahead) in self.in_flight.drain(..looked_at).zip(free - count..) {
-            let (offset, result) = (self.slice.offset(place), ledger.free_slot(ahead));
+        for ((place, Request { offset, expected }), ahead) in
+            self.in_flight.drain(..looked_at).zip(free - count..)
+        {
+            let result = ledger.free_slot(ahead);
             let is_right = match self.operation {
                 Operation::Write => true,
                 Operation::Read => {

@@ -301,9 +301,11 @@ struct Slice {
 }
 
 impl Slice {
-    #[inline]
-    fn offset(&self, place: usize) -> usize {
-        self.start + place * self.stride
+    /// The next `count` places, each with its offset in the region.
+    #[inline(always)]
+    fn take(&mut self, count: usize) -> impl ExactSizeIterator<Item = (usize, usize)> + '_ {
+        let Self { start, stride, .. } = *self;
+        self.order.take(count).map(move |place| (place, start + place * stride))
     }
 }
 

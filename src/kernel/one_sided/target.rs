@@ -64,10 +64,10 @@ impl Replay {
     ) -> Result<()> {
         let mut bytes = vec![0; if self.slices.is_empty() { 0 } else { self.size }];
         self.slices.iter_mut().enumerate().try_for_each(|(link, slice)| {
-            (0..count).try_for_each(|_| {
-                let place = slice.order.next();
-                visit(&self.region, link, slice.key, slice.offset(place), &mut bytes)
-            })
+            let key = slice.key;
+            slice
+                .take(count as usize)
+                .try_for_each(|(_, offset)| visit(&self.region, link, key, offset, &mut bytes))
         })
     }
 }
@@ -80,11 +80,7 @@ impl<E: Endpoint> Turn<E> for Replay {
     /// The initiator says that a window has landed: flush its ranges, adjacent ones together.
     fn reaped(&mut self, port: &mut E, link: Link, count: usize) -> Result<()> {
         port.synchronise()?;
-        let (slice, size) = (&mut self.slices[link], self.size);
-        let ranges = (0..count).map(|_| {
-            let place = slice.order.next();
-            (slice.offset(place), size)
-        });
+        let ranges = self.slices[link].take(count).map(|(_, offset)| (offset, self.size));
         let joined = |a: (usize, usize), b: (usize, usize)| {
             if a.0 + a.1 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }
         };

@@ -151,6 +151,27 @@ impl MpiEndpoint {
     fn target(&self) -> Result<Target> {
         self.library.target.ok_or_else(|| failed!("this thread has no peer that lends memory"))
     }
+
+    /// Calls `start` with each request's slot, displacement and expected value.
+    #[inline(always)]
+    fn each(
+        &mut self,
+        requests: impl ExactSizeIterator<Item = Request>,
+        start: impl Fn(*mut c_void, MPI_Aint, u64) -> Result<()>,
+    ) -> Result<()> {
+        let (target, size) = (self.target()?, self.ledger.size());
+        let (mut next_slot, mut last_offset) =
+            (self.ledger.take_operation_slots(requests.len())?, 0);
+        for Request { offset, expected } in requests {
+            if offset + size > target.place.len {
+                return Err(failed!("an operation is outside the target's region"));
+            }
+            start(next_slot().cast(), (target.place.start + offset) as MPI_Aint, expected)?;
+            last_offset = offset;
+        }
+        self.library.target = Some(Target { last_offset, ..target });
+        Ok(())
+    }
 }
 
 impl RemoteMemory for MpiEndpoint {
@@ -171,42 +192,42 @@ impl RemoteMemory for MpiEndpoint {
         requests: impl ExactSizeIterator<Item = Request>,
         _last: bool,
     ) -> Result<()> {
-        let mut target = self.target()?;
-        let Target { window, rank, place, .. } = target;
-        let (size, byte, word) = (self.ledger.size(), ffi::byte(), ffi::uint64());
-        let len = size as c_int;
-        let mut next_slot = self.ledger.take_operation_slots(requests.len())?;
-        for Request { offset, expected } in requests {
-            if offset + size > place.len {
-                return Err(failed!("offset {offset} is outside the target's region"));
+        let Target { window, rank, .. } = self.target()?;
+        let (len, byte, word) = (self.ledger.size() as c_int, ffi::byte(), ffi::uint64());
+        // An atomic's operands stay beside its result: slots are at least a cache line.
+        let operands = |slot: *mut c_void, new: u64, old: u64| {
+            let words = slot.cast::<u64>();
+            // SAFETY: the slot is aligned, has room, and is not in flight.
+            unsafe { words.add(1).cast::<[u64; 2]>().write([new, old]) };
+            [1, 2].map(|index| words.wrapping_add(index).cast::<c_void>())
+        };
+        // SAFETY: each slot has `len` bytes and stays taken until a flush; the ledger's slots
+        // rotate for atomics. Each range is in the target's region.
+        unsafe {
+            match operation {
+                Operation::Write => self.each(requests, |slot, at, _| {
+                    call!(MPI_Put(slot, len, byte, rank, at, len, byte, window))
+                }),
+                Operation::Read => self.each(requests, |slot, at, _| {
+                    call!(MPI_Get(slot, len, byte, rank, at, len, byte, window))
+                }),
+                Operation::CompareSwap => self.each(requests, |slot, at, expected| {
+                    let [new, old] = operands(slot, expected + 1, expected);
+                    call!(MPI_Compare_and_swap(new, old, slot, word, rank, at, window))
+                }),
+                Operation::FetchAdd => self.each(requests, |slot, at, _| {
+                    call!(MPI_Fetch_and_op(
+                        operands(slot, 1, 0)[0],
+                        slot,
+                        word,
+                        rank,
+                        at,
+                        ffi::sum(),
+                        window
+                    ))
+                }),
             }
-            target.last_offset = offset;
-            let (slot, at) = (next_slot(), (place.start + offset) as MPI_Aint);
-            // An atomic's operands stay beside its result: slots are at least a cache line.
-            let operands = slot.wrapping_add(size).cast::<[u64; 2]>();
-            let [new, old] = [8, 16].map(|offset| slot.wrapping_add(offset).cast::<c_void>());
-            let slot = slot.cast();
-            // SAFETY: the slot has `size` bytes and stays taken until a flush; the ledger's slots
-            // rotate for atomics. The range is in the target's region.
-            unsafe {
-                match operation {
-                    Operation::Write => {
-                        call!(MPI_Put(slot, len, byte, rank, at, len, byte, window))
-                    }
-                    Operation::Read => call!(MPI_Get(slot, len, byte, rank, at, len, byte, window)),
-                    Operation::CompareSwap => {
-                        operands.write([expected + 1, expected]);
-                        call!(MPI_Compare_and_swap(new, old, slot, word, rank, at, window))
-                    }
-                    Operation::FetchAdd => {
-                        operands.write([1, 0]);
-                        call!(MPI_Fetch_and_op(new, slot, word, rank, at, ffi::sum(), window))
-                    }
-                }
-            }?;
         }
-        self.library.target = Some(target);
-        Ok(())
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! The calls that a matching library supplies.
 
 use crate::Result;
+use crate::transport::patience::Patience;
 use crate::transport::{Matching, Peer};
 
 /// Traffic on one link that must not be mistaken for each other.
@@ -114,8 +115,9 @@ pub(crate) trait Tagged: 'static {
             if !yielding {
                 return self.wait_all(requests, statuses);
             }
+            let patience = Patience::default();
             while !self.test_all(requests, statuses)? {
-                std::thread::yield_now();
+                patience.spend();
             }
         }
         Ok(())
