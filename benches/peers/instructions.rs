@@ -4,14 +4,12 @@ use crate::Bench;
 
 pub fn run(bench: &Bench) {
     // The rank under valgrind is the slower one, so it seldom polls in vain.
-    for (name, pattern, watched) in
-        [("send", "bandwidth", 0), ("receive", "bandwidth", 1), ("write", "write", 1)]
-    {
+    for (name, watched) in [("send", 0), ("receive", 1)] {
         let valgrind = "valgrind -q --tool=callgrind --toggle-collect='*Worker>::run' --compress-strings=no --callgrind-out-file=calls";
         let rank = |rank| {
             let tool = if rank == watched { valgrind } else { "" };
             format!(
-                "{tool} rankbench {pattern} --transport verbs --sizes 8 --messages 64000 --reps 1 --timeout 10min --json -"
+                "{tool} rankbench bandwidth --transport verbs --sizes 8 --messages 64000 --reps 1 --timeout 10min --json -"
             )
         };
         let record = bench
