@@ -56,7 +56,8 @@ type End = (usize, usize);
 /// Content that depends on both ends, the message's number on its link, and its length.
 pub(crate) struct Sequenced {
     seed: u64,
-    /// How far out of order threads that share a wildcard can see one link's messages.
+    /// How far out of order one link's messages can be seen: each link of the rank may have a
+    /// wildcard receive under way.
     slack: u64,
     links: Vec<(End, End, Mutex<Numbers>)>,
 }
@@ -72,8 +73,8 @@ struct Numbers {
 
 impl Sequenced {
     pub fn new(wiring: &Wiring, rank: usize, seed: u64) -> Self {
-        let shared = wiring.dynamic.is_some() && wiring.threads.len() > 1;
-        let slack = if shared { 2 * wiring.threads.len() as u64 } else { 0 };
+        let links = wiring.links().count() as u64;
+        let slack = if wiring.dynamic.is_some() && links > 1 { 2 * links } else { 0 };
         let link = |(thread, peer): (usize, super::Peer)| {
             ((rank, thread), (peer.rank, peer.thread), Mutex::default())
         };
