@@ -239,7 +239,14 @@ fn memory() {
 /// Last, since the link stays down.
 fn link_down() {
     let arguments = "ping-pong --transport verbs --device rxe0,rxe1";
-    let ran = faults::interrupt(&format!("{arguments} --timeout 20s"), "ip link set lab1 down");
-    ran.failed_with(1, &["on localhost", "a transfer with rank", "a link is down"]);
+    // A message in flight fails its completion; with none, both ranks stall. Releasing a dead
+    // device can hold up the first rank's exit for so long that the second speaks too.
+    let ran =
+        faults::interrupt(&format!("{arguments} --timeout 2s"), "ip link set lab1 down").exited(1);
+    let errors =
+        ran.stderr.lines().filter(|line| line.starts_with("rankbench: error: ")).collect_vec();
+    let names_the_cause =
+        |line: &&str| line.contains("ping-pong on verbs") && line.contains("a link is down");
+    assert!(!errors.is_empty() && errors.iter().all(names_the_cause), "{}", ran.stderr);
     launch(2, arguments).failed_with(2, &["port is down"]);
 }
