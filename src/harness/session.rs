@@ -20,6 +20,7 @@ pub(super) struct Session<'a> {
     spec: &'a Spec,
     plan: &'a Plan,
     workers: Vec<Box<dyn Worker>>,
+    cpus: Vec<usize>,
     checker: Option<std::sync::Arc<dyn Checker>>,
     pub role: Role,
     /// What the transport and the kernel chose.
@@ -67,8 +68,14 @@ impl<'a> Session<'a> {
         let point = Point::new(&site.world, &spec.variant, visit, site.seed, number);
         let Part { role, mut wiring, staff, keeps_time, competes, granule } =
             control.agree((spec.variant.cast)(&point))?;
-        let (peers, placement) = (wiring.peer_ranks(), &plan.placement);
-        (wiring.cpus, wiring.first_on_host) = (placement.cpus.clone(), placement.first_on_host);
+        let peers = wiring.peer_ranks();
+        wiring.first_on_host = plan.placement.first_on_host;
+        wiring.cpus = match plan.oversubscribed {
+            true => {
+                site.cpus_among_working(if role == Part::IDLE { 0 } else { wiring.threads.len() })
+            }
+            false => plan.placement.cpus.clone(),
+        };
         let mut transports = bench.transports.borrow_mut();
         let mut connected = transports[spec.transport]
             .as_mut()
@@ -84,6 +91,7 @@ impl<'a> Session<'a> {
             spec,
             plan,
             workers,
+            cpus: wiring.cpus,
             checker: wiring.checker,
             role: Role { name: role.into(), peers, keeps_time, competes },
             resolved,
@@ -102,7 +110,7 @@ impl<'a> Session<'a> {
         let evictor = evictor.as_mut().and_then(|buffer| buffer.as_mut_slice());
         let crew = Crew {
             pass,
-            cpus: &self.plan.placement.cpus,
+            cpus: &self.cpus,
             yielding: self.plan.oversubscribed,
             is_idle: self.role.name == Part::IDLE,
             evictor: evictor.as_deref().filter(|_| pass.purpose != Purpose::Untimed),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Journal, Watchdog};
 use crate::Result;
 use crate::host::machine;
-use crate::host::placement::Seat;
+use crate::host::placement::{self, Seat};
 use crate::pattern::World;
 use crate::record::{Rank, Record};
 use crate::transport::mpi::{Control, Scope};
@@ -43,6 +43,16 @@ impl<'a> Site<'a> {
             (control.all_gather(Scope::Machine, &seat), control.place_in(Scope::Machine));
         let world = World { rank: control.rank, hosts };
         (Self { control, watchdog, world, seats, own_seat, seed, journal: None }, ranks)
+    }
+
+    /// CPUs for this rank's working `threads`, if a crowded machine has one for each thread that is
+    /// not idle. The scheduler would leave some pairs on one CPU, at half the speed of the others.
+    pub fn cpus_among_working(&self, threads: usize) -> Vec<usize> {
+        let mut all = vec![0; self.seats.len()];
+        all[self.own_seat] = threads as u64;
+        self.control.sum(Scope::Machine, &mut all);
+        let all: Vec<_> = all.into_iter().map(|threads| threads as usize).collect();
+        placement::place(&self.seats, &all, self.own_seat).unwrap_or_default().cpus
     }
 
     /// Changes the record at rank 0. All ranks call this, and hear if it fails.

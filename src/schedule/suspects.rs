@@ -10,9 +10,13 @@ use itertools::Itertools;
 use crate::record::{LinkOutcome, Measure, Rank, Suspect};
 use crate::{Result, stats, units};
 
-/// A link must be slow in each of this many tries.
-const TRIES: usize = 3;
-/// A host needs two of this many links to stay slow. They bear each other out, so two tries do.
+/// A link that is only somewhat slow gets this many tries, and may pass for healthy in one of them.
+/// A virtual machine can flip between speeds 2.5× apart many times a second.
+const MOST_TRIES: usize = 12;
+/// Fewer do once their count, times the logarithm of the narrowest margin, reaches this.
+const CONCLUSIVE: f64 = 6.0;
+const FEWEST_TRIES: usize = 3;
+/// A host needs two of this many links to stay slow. They bear each other out, so two tries can do.
 const HOST_WITNESSES: usize = 3;
 /// How many single links are measured again, the worst first.
 const MAX_RETESTS: usize = 64;
@@ -92,22 +96,30 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
     }
 
     /// How many times slower than a typical link this one stays, if it stays slow.
-    fn retest(&mut self, link: usize, tries: usize) -> Result<Option<f64>> {
-        let (mut least, mut best_time) = (f64::MAX, f64::MAX);
-        for attempt in 0..tries {
+    fn retest(&mut self, link: usize, fewest_tries: usize) -> Result<Option<f64>> {
+        let (mut ratios, mut best_time) = (vec![], f64::MAX);
+        let is_slow = loop {
             let typical =
-                self.links[self.healthy[(self.healthy.len() / 2 + attempt) % self.healthy.len()]];
+                self.healthy[(self.healthy.len() / 2 + ratios.len()) % self.healthy.len()];
+            let [typical, suspect] = [typical, link].map(|link| self.links[link]);
             let typical = (self.alone)(typical.from, typical.to)?;
-            let time = (self.alone)(self.links[link].from, self.links[link].to)?;
-            (least, best_time) = (least.min(time / typical), best_time.min(time));
-            if least <= self.factor {
-                break;
+            let time = (self.alone)(suspect.from, suspect.to)?;
+            best_time = best_time.min(time);
+            ratios.push(time / typical);
+            ratios.sort_by(f64::total_cmp);
+            if ratios.get(1).is_some_and(|&second_least| second_least <= self.factor) {
+                break false;
             }
-        }
+            let (tries, margin) = (ratios.len(), (ratios[0] / self.factor).ln());
+            if tries == MOST_TRIES || (tries >= fewest_tries && tries as f64 * margin >= CONCLUSIVE)
+            {
+                break true;
+            }
+        };
         let link = &mut self.links[link];
         link.bytes_per_second *= link.time / best_time;
         link.time = best_time;
-        Ok((least > self.factor).then_some(least))
+        Ok(stats::median(&ratios).filter(|_| is_slow))
     }
 
     fn ratio(&self, slower: f64) -> String {
@@ -187,7 +199,7 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
             .collect_vec();
         let mut last_stayed_slow = false;
         for &(link, [from, to]) in worst.iter().take(MAX_RETESTS) {
-            let slower = self.retest(link, TRIES)?;
+            let slower = self.retest(link, FEWEST_TRIES)?;
             last_stayed_slow = slower.is_some();
             let Some(ratio) = slower.map(|slower| self.ratio(slower)) else { continue };
             let LinkOutcome { from: sender, to: receiver, .. } = self.links[link];
@@ -218,6 +230,10 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use rand::RngExt;
+
     use super::*;
 
     /// The verdicts on hosts of `each` ranks, where a link's time is `first` in the tournament and
@@ -270,6 +286,28 @@ mod tests {
             verdicts((8, 1), slow_where(|from, to| from == 2 || to % 3 == 0), |_, _| 1.0)
                 .is_empty()
         );
+    }
+
+    #[test]
+    fn a_machine_that_flips_between_two_speeds_convicts_only_what_is_slow() {
+        let random = RefCell::new(rand_mt::Mt64::new(1));
+        let noise = |_, _| if random.borrow_mut().random() { 2.5 } else { 1.0 };
+        let shaped =
+            |from, to| noise(from, to) * slow_where(|from, to| (from, to) == (1, 3))(from, to);
+        for _ in 0..500 {
+            assert_eq!(verdicts((5, 1), noise, noise), [""; 0]);
+            let named = verdicts((5, 1), shaped, shaped);
+            assert!(named.len() == 1 && named[0].contains("from node1 to node3"), "{named:?}");
+        }
+    }
+
+    #[test]
+    fn one_disturbed_try_does_not_clear_a_link_at_half_speed() {
+        let time = |from, to| if (from, to) == (1, 3) { 2.0 } else { 1.0 };
+        let disturbance = Cell::new(10.0);
+        let again = |from, to| time(from, to) * disturbance.replace(1.0);
+        let expected = "the link from node1 to node3 runs at 0.50× the median";
+        assert_eq!(verdicts((5, 1), time, again), [expected]);
     }
 
     #[test]
