@@ -88,7 +88,8 @@ static void locked(struct thread *t) {
 }
 
 static void one_sided(struct thread *t) {
-    int writes = is("write"), reads = is("read"), adds = is("fetch-add");
+    int writes = is("write"), reads = is("read"), adds = is("fetch-add"), swaps = is("cas");
+    static uint64_t held[MOST_REQUESTS], wanted[MOST_REQUESTS];
     uint64_t one = 1, *results = (uint64_t *)t->in;
     for (int done = 0; done < messages && rank > 0; done += window) {
         for (int i = 0; i < window; i++) {
@@ -96,9 +97,11 @@ static void one_sided(struct thread *t) {
             if (writes) MPI_Put(t->out, size, BYTE, 0, at, size, BYTE, remote);
             else if (reads) MPI_Get(t->in, size, BYTE, 0, at, size, BYTE, remote);
             else if (adds) MPI_Fetch_and_op(&one, results + i, MPI_UINT64_T, 0, at, MPI_SUM, remote);
-            else MPI_Compare_and_swap(&one, &one, results + i, MPI_UINT64_T, 0, at, remote);
+            else wanted[i] = held[i] + 1, MPI_Compare_and_swap(wanted + i, held + i, results + i, MPI_UINT64_T, 0, at, remote);
         }
         MPI_Win_flush(0, remote);
+        /* A swap succeeds only if it knows what the word holds. */
+        for (int i = 0; i < window && swaps; i++) held[i] = results[i] == held[i] ? wanted[i] : results[i];
     }
 }
 

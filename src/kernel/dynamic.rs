@@ -75,7 +75,7 @@ impl Probe {
                 );
             }
             let sink = Sink {
-                blocking: self.blocking,
+                probe: self,
                 window: point.window as u64,
                 left: vec![0; spokes.len()],
                 first,
@@ -130,7 +130,7 @@ struct Progress {
 /// that link has messages. Links with equal selectors draw on one stock, which is exactly as large
 /// as what their threads ask of it, so every receive is answered whoever takes whose message.
 struct Sink {
-    blocking: bool,
+    probe: Probe,
     window: u64,
     left: Vec<u64>,
     /// Where this thread's links start among the rank's.
@@ -140,6 +140,18 @@ struct Sink {
 }
 
 impl Sink {
+    /// With one link in the rank there are no turns to take, and no accounts to share.
+    #[inline(always)]
+    fn drain_only_link(&self, port: &mut impl Messaging, mut left: u64) -> Result<()> {
+        let (mut probe, window) = (self.probe, self.window);
+        while left > 0 {
+            (0..left.min(window)).try_for_each(|_| probe.receive(port).map(drop))?;
+            left = left.saturating_sub(window);
+            port.acknowledge(0)?;
+        }
+        Ok(())
+    }
+
     /// The thread that takes the last message of a window acknowledges it.
     #[inline(always)]
     fn account(&self, port: &mut impl Messaging, link: Link, count: u64) -> Result<()> {
@@ -171,6 +183,9 @@ impl Sink {
 impl Kernel for Sink {
     #[inline(always)]
     fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
+        if let [Progress { share, .. }] = self.links[..] {
+            return self.drain_only_link(port, share.of(count));
+        }
         self.left
             .iter_mut()
             .zip(&self.links[self.first..])
@@ -182,7 +197,7 @@ impl Kernel for Sink {
                 if self.left[link] == 0 {
                     continue;
                 }
-                if let Some(arrival) = port.receive_unsized(link, self.blocking)? {
+                if let Some(arrival) = port.receive_unsized(link, self.probe.blocking)? {
                     self.left[link] -= 1;
                     remaining -= 1;
                     self.account(port, arrival.link, count)?;

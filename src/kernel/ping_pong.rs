@@ -9,6 +9,14 @@ use crate::transport::{Arrival, Messaging, Peer};
 /// How a thread gets its next message.
 pub(super) trait Inbox: Send + 'static {
     fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival>;
+
+    /// Receives, then sends a message of `own_len` on link 0, or else one like it to its sender.
+    #[inline(always)]
+    fn answer(&mut self, port: &mut impl Messaging, own_len: Option<usize>) -> Result<()> {
+        let Arrival { link, len } = self.receive(port)?;
+        let (link, len) = own_len.map_or((link, len), |len| (0, len));
+        port.send(link, len)
+    }
 }
 
 /// Messages of a known size on link 0.
@@ -16,6 +24,11 @@ impl Inbox for usize {
     #[inline(always)]
     fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival> {
         port.receive(0, *self).map(|()| Arrival { link: 0, len: *self })
+    }
+
+    #[inline(always)]
+    fn answer(&mut self, port: &mut impl Messaging, _: Option<usize>) -> Result<()> {
+        port.echo(0, *self)
     }
 }
 
@@ -28,14 +41,14 @@ pub(super) struct PingPong<L, I> {
 impl<L: Lengths, I: Inbox> Kernel for PingPong<L, I> {
     #[inline(always)]
     fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
-        for _ in 0..count {
-            if self.leads {
-                port.send(0, self.lengths.next())?;
-                self.inbox.receive(port)?;
-            } else {
-                let Arrival { link, len } = self.inbox.receive(port)?;
-                port.send(link, len)?;
-            }
+        if self.leads {
+            port.send(0, self.lengths.next())?;
+        }
+        for _ in u64::from(self.leads)..count {
+            self.inbox.answer(port, self.leads.then(|| self.lengths.next()))?;
+        }
+        if self.leads {
+            self.inbox.receive(port)?;
         }
         Ok(())
     }

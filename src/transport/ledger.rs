@@ -363,14 +363,17 @@ impl Ledger {
         self.done(0);
     }
 
-    /// The slot `ahead` places on from the next that an operation will take. The free slots come
-    /// in the order of their last use, so the latest completions are the furthest ahead.
+    /// The free slots, from `ahead` places after the next that an operation will take. They come in
+    /// the order of their last use, so the latest completions are the furthest ahead.
     #[inline(always)]
-    pub fn free_slot(&mut self, ahead: usize) -> &mut [u8] {
-        let sends = self.accounts[0].sends;
-        assert!(self.stride > 0 && sends.posted == 0 && ahead + self.ring.in_flight < sends.count);
-        let slot = self.slot(sends, (self.ring.next + ahead) % sends.count);
-        // SAFETY: the slots rotate, and this one is not in flight.
-        unsafe { std::slice::from_raw_parts_mut(slot, self.size) }
+    pub fn free_slots(&mut self, ahead: usize) -> impl Iterator<Item = &mut [u8]> {
+        let (sends, stride, size) = (self.accounts[0].sends, self.stride, self.size);
+        assert!(stride > 0 && sends.posted == 0);
+        let (first, next) = (self.slot(sends, 0), self.ring.next);
+        (next + ahead..next + sends.count - self.ring.in_flight).map(move |index| {
+            let slot = first.wrapping_add(index.checked_sub(sends.count).unwrap_or(index) * stride);
+            // SAFETY: the slots rotate, each comes once, and none of these is in flight.
+            unsafe { std::slice::from_raw_parts_mut(slot, size) }
+        })
     }
 }

@@ -83,6 +83,13 @@ pub trait Messaging: Send {
     /// Waits for one message of `len` bytes.
     fn receive(&mut self, link: Link, len: usize) -> Result<()>;
 
+    /// Waits for one message of `len` bytes, and answers with another at once.
+    #[inline(always)]
+    fn echo(&mut self, link: Link, len: usize) -> Result<()> {
+        self.receive(link, len)?;
+        self.send(link, len)
+    }
+
     /// Starts `count` sends, asking `len` for the length of each.
     fn post_sends(&mut self, link: Link, count: usize, len: impl FnMut() -> usize) -> Result<()>;
 

@@ -1,10 +1,8 @@
 //! A sliding window of one-sided operations. A step is one operation.
 
-use std::collections::VecDeque;
-
 use super::{Persist, Slice, Work};
 use crate::kernel::worker::Job;
-use crate::transport::{Operation, RemoteMemory, Request, content};
+use crate::transport::{Ledger, Operation, RemoteMemory, Request, content};
 use crate::{Result, failed};
 
 pub(super) struct Initiator {
@@ -18,7 +16,7 @@ pub(super) struct Initiator {
     /// results are not looked at.
     expected: Vec<u64>,
     /// The place and request of each operation in flight, where results are looked at.
-    in_flight: VecDeque<(usize, Request)>,
+    in_flight: Vec<(usize, Request)>,
     successes: u64,
 }
 
@@ -34,7 +32,7 @@ impl Initiator {
             is_contended: work.setup.contention.is_some(),
             waits_for_target: work.setup.persist == Persist::Target,
             expected: vec![0; if tracks_words { slice.places } else { 0 }],
-            in_flight: VecDeque::with_capacity(work.window),
+            in_flight: Vec::with_capacity(work.window),
             successes: 0,
             slice,
         }
@@ -52,60 +50,70 @@ impl Initiator {
                 self.slice.take(count).map(|(_, offset)| Request { offset, expected: 0 });
             return port.post_operations(self.operation, requests, last);
         }
-        let (before, key) = (self.in_flight.len(), self.slice.key);
-        for (ahead, (place, offset)) in self.slice.take(count).enumerate() {
+        let (before, key, words) = (self.in_flight.len(), self.slice.key, &mut self.expected[..]);
+        self.in_flight.extend(self.slice.take(count).map(|(place, offset)| {
             // Each swap counts on the one before it, so that a window of them can all succeed.
             let expected =
-                self.expected.get_mut(place).map_or(0, |word| std::mem::replace(word, *word + 1));
-            self.in_flight.push_back((place, Request { offset, expected }));
-            if self.operation == Operation::Write {
-                content::fill(key, offset, port.ledger().free_slot(ahead));
-            } else if self.operation == Operation::Read {
-                // The slot may hold the right bytes from an earlier read of the same place.
-                port.ledger().free_slot(ahead).fill(0);
-            }
+                words.get_mut(place).map_or(0, |word| std::mem::replace(word, *word + 1));
+            (place, Request { offset, expected })
+        }));
+        let requests = self.in_flight[before..].iter().map(|&(_, request)| request);
+        let slots = requests.clone().zip(port.ledger().free_slots(0));
+        match self.operation {
+            Operation::Write => slots.for_each(|(it, slot)| content::fill(key, it.offset, slot)),
+            // The slot may hold the right bytes from an earlier read of the same place.
+            Operation::Read => slots.for_each(|(_, slot)| slot.fill(0)),
+            Operation::FetchAdd | Operation::CompareSwap => drop(slots),
         }
-
-        port.post_operations(self.operation, self.in_flight.range(before..).map(|it| it.1), last)
+        port.post_operations(self.operation, requests, last)
     }
 
-    /// Counts the atomics that took effect among the latest `count`, and checks what came back.
+    /// Counts the atomics that took effect among the latest `count`.
     #[inline]
     fn completed(&mut self, port: &mut impl RemoteMemory, count: usize) -> Result<()> {
         let ledger = port.ledger();
-        let mut successes = if self.operation.is_atomic() { count as u64 } else { 0 };
-        let free = self.window - ledger.operations_in_flight();
-        let looked_at = if self.looks_at_results() { count } else { 0 };
-        for ((place, Request { offset, expected }), ahead) in
-            self.in_flight.drain(..looked_at).zip(free - count..)
-        {
-            let result = ledger.free_slot(ahead);
-            let is_right = match self.operation {
-                Operation::Write => true,
-                Operation::Read => {
-                    content::first_difference(self.slice.key, offset, result).is_none()
-                }
-                Operation::FetchAdd | Operation::CompareSwap => {
-                    let found =
-                        u64::from_ne_bytes(*result.first_chunk().expect("an atomic's size"));
-                    if found != expected && self.operation == Operation::CompareSwap {
-                        self.expected[place] = found;
-                        successes -= 1;
-                    }
-                    found == expected || self.is_contended
-                }
-            };
-            if !is_right {
-                return Err(failed!(
-                    "verification failed: the operation at offset {offset} of rank {}'s region \
-                     brought back wrong data. Check the link, the adapter and the library",
-                    ledger.rank(0)
-                ));
-            }
-        }
+        let failures = if self.looks_at_results() { self.look_at(ledger, count)? } else { 0 };
+        let successes = if self.operation.is_atomic() { count as u64 - failures } else { 0 };
         ledger.tally.successes += successes;
         self.successes += successes;
         Ok(())
+    }
+
+    /// Checks what the latest `count` operations brought back, and counts the swaps that failed.
+    #[inline]
+    fn look_at(&mut self, ledger: &mut Ledger, count: usize) -> Result<u64> {
+        let (target, free) = (ledger.rank(0), self.window - ledger.operations_in_flight());
+        let wrong = |offset| {
+            failed!(
+                "verification failed: the operation at offset {offset} of rank {target}'s region \
+                 brought back wrong data. Check the link, the adapter and the library"
+            )
+        };
+        let mut failures = 0;
+        let results = self.in_flight.drain(..count).zip(ledger.free_slots(free - count));
+        match self.operation {
+            Operation::Write => {}
+            Operation::Read => {
+                for ((_, Request { offset, .. }), result) in results {
+                    if content::first_difference(self.slice.key, offset, result).is_some() {
+                        return Err(wrong(offset));
+                    }
+                }
+            }
+            Operation::FetchAdd | Operation::CompareSwap => {
+                for ((place, Request { offset, expected }), result) in results {
+                    let found =
+                        u64::from_ne_bytes(*result.first_chunk().expect("an atomic's size"));
+                    if found != expected && !self.is_contended {
+                        return Err(wrong(offset));
+                    } else if found != expected && self.operation == Operation::CompareSwap {
+                        self.expected[place] = found;
+                        failures += 1;
+                    }
+                }
+            }
+        }
+        Ok(failures)
     }
 
     /// Posts `count` operations and waits for all of them.

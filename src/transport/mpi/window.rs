@@ -194,7 +194,8 @@ impl RemoteMemory for MpiEndpoint {
     ) -> Result<()> {
         let Target { window, rank, .. } = self.target()?;
         let (len, byte, word) = (self.ledger.size() as c_int, ffi::byte(), ffi::uint64());
-        // An atomic's operands stay beside its result: slots are at least a cache line.
+        static ONE: u64 = 1;
+        // A swap's operands stay beside its result: slots are at least a cache line.
         let operands = |slot: *mut c_void, new: u64, old: u64| {
             let words = slot.cast::<u64>();
             // SAFETY: the slot is aligned, has room, and is not in flight.
@@ -217,7 +218,7 @@ impl RemoteMemory for MpiEndpoint {
                 }),
                 Operation::FetchAdd => self.each(requests, |slot, at, _| {
                     call!(MPI_Fetch_and_op(
-                        operands(slot, 1, 0)[0],
+                        (&raw const ONE).cast(),
                         slot,
                         word,
                         rank,

@@ -63,6 +63,22 @@ fn overflows(bound: Option<usize>, len: usize) -> bool {
     bound.is_some_and(|bound| len > bound || len == 0)
 }
 
+/// Adds `count` requests. Pushing each would go through memory, for a nanosecond a message.
+#[inline(always)]
+fn start_many<R>(
+    requests: &mut Vec<R>,
+    count: usize,
+    mut start: impl FnMut() -> Result<R>,
+) -> Result<()> {
+    requests.reserve(count);
+    for request in &mut requests.spare_capacity_mut()[..count] {
+        request.write(start()?);
+    }
+    // SAFETY: they have just been written.
+    unsafe { requests.set_len(requests.len() + count) };
+    Ok(())
+}
+
 impl<L: Tagged> TaggedEndpoint<L> {
     /// An endpoint for each ledger, over the library that `library` gives for its thread.
     pub(super) fn all(
@@ -93,6 +109,19 @@ impl<L: Tagged> TaggedEndpoint<L> {
             }
         };
         ledgers.into_iter().enumerate().map(endpoint).collect()
+    }
+
+    /// Ends the wait for a receive of `len` bytes.
+    ///
+    /// # Safety
+    /// The receive into `data` is complete.
+    #[inline(always)]
+    unsafe fn received(&mut self, link: Link, data: *const u8, len: usize) -> Result<()> {
+        self.ledger.done(link);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.ledger.arrived(link, data, self.statuses.first().map_or(len, L::len).min(len))
+        }
     }
 
     /// Reaps the link if `complete` says that its requests are.
@@ -168,8 +197,23 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         // SAFETY: the ledger's slot has `len` bytes, and the receive is complete before the check.
         unsafe {
             self.library.receive_or_yield(from, data, len, &mut self.statuses, yielding)?;
-            self.ledger.done(link);
-            self.ledger.arrived(link, data, self.statuses.first().map_or(len, L::len).min(len))
+            self.received(link, data, len)
+        }
+    }
+
+    /// Whatever came between the two calls would count as latency, so the accounts wait.
+    #[inline(always)]
+    fn echo(&mut self, link: Link, len: usize) -> Result<()> {
+        let (room, answer) = (self.ledger.incoming(link, len)?, self.ledger.outgoing(link, len)?);
+        let (&Both { to, from }, yielding) =
+            (&self.routes[link].payload, self.ledger.is_yielding());
+        self.ledger.waiting(link);
+        // SAFETY: both slots have `len` bytes, and the receive is complete before the check.
+        unsafe {
+            self.library.receive_or_yield(from, room, len, &mut self.statuses, yielding)?;
+            self.library.send_or_yield(to, answer, len, yielding)?;
+            self.ledger.count_sent(1, len);
+            self.received(link, room, len)
         }
     }
 
@@ -181,20 +225,27 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         mut len: impl FnMut() -> usize,
     ) -> Result<()> {
         let mut slots = self.ledger.take_send_slots(link, count)?;
-        let (Route { payload, overflow, sends, .. }, bound, mut bytes) =
-            (&mut self.routes[link], self.bound, 0);
-        for _ in 0..count {
-            let (data, len, mut to) = (slots.take(), len(), payload.to);
-            // SAFETY: the slot is fresh, has `len` bytes, and stays taken until the link is reaped.
-            unsafe {
-                self.ledger.load(link, data, len)?;
-                if overflows(bound, len) {
-                    sends.push(self.library.start_send(to, data, 0)?);
-                    to = overflow.to;
-                }
-                sends.push(self.library.start_send(to, data, len)?);
-            }
+        let (Route { payload, overflow, sends, .. }, mut bytes) = (&mut self.routes[link], 0);
+        let (library, ledger, bound, to) = (&self.library, &self.ledger, self.bound, payload.to);
+        let mut next = || {
+            let (data, len) = (slots.take(), len());
             bytes += len;
+            // SAFETY: the slot is fresh.
+            unsafe { ledger.load(link, data, len) }.map(|()| (data, len))
+        };
+        // SAFETY: each slot has its `len` bytes, and stays taken until the link is reaped.
+        let start = |to, (data, len): (*mut u8, _)| unsafe { library.start_send(to, data, len) };
+        if bound.is_none() {
+            start_many(sends, count, || start(to, next()?))?;
+        } else {
+            for _ in 0..count {
+                let (data, len) = next()?;
+                if overflows(bound, len) {
+                    sends.extend([start(to, (data, 0))?, start(overflow.to, (data, len))?]);
+                } else {
+                    sends.push(start(to, (data, len))?);
+                }
+            }
         }
         self.ledger.count_sent(count, bytes);
         Ok(())
@@ -204,11 +255,10 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
     fn post_receives(&mut self, link: Link, count: usize, len: usize) -> Result<()> {
         let mut slots = self.ledger.take_receive_slots(link, count, len)?;
         let Route { payload: Both { from, .. }, ref mut receives, .. } = self.routes[link];
-        for _ in 0..count {
-            // SAFETY: the slot has `len` bytes, and stays taken until the link is reaped.
-            receives.push(unsafe { self.library.start_receive(from, slots.take(), len) }?);
-        }
-        Ok(())
+        // SAFETY: each slot has `len` bytes, and stays taken until the link is reaped.
+        start_many(receives, count, || unsafe {
+            self.library.start_receive(from, slots.take(), len)
+        })
     }
 
     #[inline(always)]
