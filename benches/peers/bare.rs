@@ -6,26 +6,16 @@ use std::sync::LazyLock;
 use itertools::iproduct;
 
 use crate::Bench;
-use crate::support::compile;
+use crate::support::{collectives, compile};
 
 static BARE: LazyLock<PathBuf> = LazyLock::new(|| compile("benches/peers/bare.c", "-lpthread"));
 
 const SIZES: [usize; 5] = [0, 3, 3000, 70_000, 16 << 20];
 const STREAMS: [&str; 4] = ["bandwidth", "bidirectional", "fan-in", "fan-out"];
-const COLLECTIVES: [&str; 8] = [
-    "broadcast",
-    "reduce",
-    "allreduce",
-    "gather",
-    "scatter",
-    "allgather",
-    "reduce-scatter",
-    "alltoall",
-];
 
 /// `name` is a loop of bare.c, or a strategy of probe, which meets the locked loop.
 fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
-    let is_windowed = !(name == "ping-pong" || name == "barrier" || COLLECTIVES.contains(&name));
+    let is_windowed = !(name == "ping-pong" || collectives().contains(&name));
     let window = if is_windowed { ((16 << 20) / size.max(1)).clamp(2, 64) } else { 1 };
     let most = if ranks * threads > 2 {
         256
@@ -58,7 +48,8 @@ pub fn core(bench: &Bench) {
 }
 
 pub fn wide(bench: &Bench) {
-    let names = ["ping-pong", "write", "read"].into_iter().chain(STREAMS).chain(COLLECTIVES);
+    let names = ["ping-pong", "write", "read"].into_iter().chain(STREAMS).chain(collectives());
+    let names = names.filter(|&name| name != "barrier");
     for (name, size) in iproduct!(names, SIZES) {
         let whole_words = if name.contains("reduce") { size.next_multiple_of(4) } else { size };
         race(bench, name, whole_words, 2, 1);

@@ -20,6 +20,8 @@ const OVERHEADS_PER_SAMPLE: f64 = 100.0;
 const SHORTEST_SAMPLE: f64 = 250e-6;
 /// Threads that share CPUs take a while just to get going.
 const SHORTEST_CROWDED_SAMPLE: f64 = 2e-3;
+/// After other points, large buffers take this many uses to get back into the caches.
+const WARMING_WINDOWS: u64 = 4;
 /// A batch this long is steady without being repeated.
 pub(super) const LONG: f64 = 20e-3;
 
@@ -100,8 +102,9 @@ impl Track<'_> {
                 break;
             }
         }
+        let warm_up = batch.max(WARMING_WINDOWS * self.window as u64);
         (self.batch, self.warm_up) =
-            (batch, ((LONG / 2.0 / session.step_seconds) as u64).clamp(1, batch));
+            (batch, ((LONG / 2.0 / session.step_seconds) as u64).clamp(1, warm_up));
         Ok(())
     }
 }

@@ -96,7 +96,10 @@ impl Offsets {
     pub fn take(&mut self, count: usize) -> impl ExactSizeIterator<Item = usize> + '_ {
         let (drawn, mut at) = (&self.drawn[..], self.cursor);
         let period = if drawn.is_empty() { self.places } else { drawn.len() };
-        self.cursor = if at + count < period { at + count } else { (at + count) % period };
+        self.cursor = (at + count).checked_sub(period).unwrap_or(at + count);
+        if self.cursor >= period {
+            self.cursor %= period;
+        }
         (0..count).map(move |_| {
             let place = drawn.get(at).copied().unwrap_or(at);
             at = if at + 1 == period { 0 } else { at + 1 };

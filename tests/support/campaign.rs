@@ -4,19 +4,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 use rand_mt::Mt64;
 
-use super::Scratch;
-
-const COLLECTIVES: [&str; 9] = [
-    "barrier",
-    "broadcast",
-    "reduce",
-    "allreduce",
-    "gather",
-    "scatter",
-    "allgather",
-    "reduce-scatter",
-    "alltoall",
-];
+use super::{Scratch, collectives};
 
 struct Draw {
     random: Mt64,
@@ -114,7 +102,7 @@ impl Draw {
         if self.transport != "psm2" {
             patterns.extend(["write", "read", "cas", "fetch-add", "scatter-gather"]);
         }
-        patterns.extend(COLLECTIVES.choose(&mut self.random).filter(|_| self.transport == "mpi"));
+        patterns.extend(collectives().choose(&mut self.random).filter(|_| self.transport == "mpi"));
         let (pattern, ranks) = (self.set("pattern", &patterns), self.ranks);
         match pattern {
             "barrier" | "cas" | "fetch-add" => 0,
@@ -147,7 +135,7 @@ impl Draw {
                 self.set("region", &["1M"]);
                 ranks - 1
             }
-            _ if COLLECTIVES.contains(&pattern) => ranks,
+            _ if collectives().contains(&pattern) => ranks,
             _ => self.one_sided(pattern),
         }]
     }
@@ -166,7 +154,7 @@ pub fn run(transport: &'static str, ranks: u64, steps: u64) {
         draw.set("transport", &[transport]);
         let per_step = draw.pattern();
         let few = draw.keys.rsplit("[[step]]").next().is_some_and(|step| {
-            COLLECTIVES.iter().any(|name| step.contains(&format!("\"{name}\"")))
+            collectives().iter().any(|name| step.contains(&format!("\"{name}\"")))
         });
         let messages = if few {
             draw.set("messages", &[1, 3])

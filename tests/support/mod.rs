@@ -12,6 +12,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rankbench::record::Record;
+use rankbench::transport::Capability;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rankbench");
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
@@ -193,6 +194,13 @@ impl Ran {
         );
         self.exited(status)
     }
+}
+
+/// The names of the collective patterns.
+pub fn collectives() -> Vec<&'static str> {
+    let registry = rankbench::patterns::built_in();
+    let patterns = registry.patterns().filter(|about| about.needs == Capability::Collectives);
+    patterns.map(|about| about.name).collect()
 }
 
 pub fn launch(ranks: usize, arguments: &str) -> Ran {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::card::{Card, Point, by_pattern, quantity, series};
 use super::plot::{self, COLOURS, Mark, literal};
-use super::steps;
+use super::steps::{self, Step};
 use crate::record::{Measure, Tail};
 use crate::report::points::{Quantity, distinct, grouped};
 use crate::units;
@@ -117,7 +117,7 @@ fn mark(point: &Point, x: f64, axis: &str, quantity: Quantity) -> Mark {
 }
 
 fn size_figure(all: &[Series], quantity: Quantity) -> Value {
-    let (mut data, mut arrows) = (Vec::new(), Vec::new());
+    let (mut data, mut found) = (Vec::new(), Vec::new());
     for (index, (name, curve)) in all.iter().enumerate() {
         let marks: Vec<_> = (curve.iter())
             .map(|point| mark(point, plot::size_position(point.outcome.size), "size", quantity))
@@ -125,24 +125,16 @@ fn size_figure(all: &[Series], quantity: Quantity) -> Value {
         // Empty messages have no bandwidth, which a logarithmic axis cannot show.
         let empty = marks.iter().take_while(|mark| mark.y <= 0.0).count();
         data.extend(plot::line(index, name, &marks[empty..]));
-        for step in steps::find(curve) {
-            let factor = curve[step].seconds / curve[step - 1].seconds;
-            let size = units::bytes(curve[step].outcome.size);
-            let (colour, reach) = (COLOURS[index], 26 + 20 * arrows.len() as i64 % 100);
-            arrows.push(json!({
-                "x": marks[step].x.log10(), "y": marks[step].y.log10(),
-                "text": format!("{factor:.1}× the time at {size}"),
-                "ax": if quantity == Quantity::Latency { -30 } else { 30 },
-                "ay": if quantity == Quantity::Latency { -reach } else { reach },
-                "xanchor": if quantity == Quantity::Latency { "right" } else { "left" },
-                "arrowcolor": colour, "arrowhead": 2, "arrowwidth": 1.2, "standoff": 4,
-                "bordercolor": colour, "bgcolor": "white", "font": { "size": 11 },
-            }));
-        }
+        found.extend(steps::find(curve).into_iter().map(|step| Step {
+            place: [marks[step].x, marks[step].y],
+            factor: curve[step].seconds / curve[step - 1].seconds,
+            size: curve[step].outcome.size,
+            colour: COLOURS[index],
+        }));
     }
     let sizes = all.iter().flat_map(|(_, curve)| curve).map(|point| point.outcome.size);
     let mut layout = plot::log_log(sizes, quantity);
-    layout["annotations"] = arrows.into();
+    layout["annotations"] = steps::arrows(found, quantity).into();
     json!({ "data": data, "layout": layout })
 }
 

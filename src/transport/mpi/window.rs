@@ -148,6 +148,7 @@ fn is_one_node(comm: ffi::MPI_Comm) -> Result<bool> {
 }
 
 impl MpiEndpoint {
+    #[inline(always)]
     fn target(&self) -> Result<Target> {
         self.library.target.ok_or_else(|| failed!("this thread has no peer that lends memory"))
     }
@@ -159,17 +160,17 @@ impl MpiEndpoint {
         requests: impl ExactSizeIterator<Item = Request>,
         start: impl Fn(*mut c_void, MPI_Aint, u64) -> Result<()>,
     ) -> Result<()> {
-        let (target, size) = (self.target()?, self.ledger.size());
+        let (Target { place, .. }, size) = (self.target()?, self.ledger.size());
         let (mut next_slot, mut last_offset) =
             (self.ledger.take_operation_slots(requests.len())?, 0);
         for Request { offset, expected } in requests {
-            if offset + size > target.place.len {
+            if offset + size > place.len {
                 return Err(failed!("an operation is outside the target's region"));
             }
-            start(next_slot().cast(), (target.place.start + offset) as MPI_Aint, expected)?;
+            start(next_slot().cast(), (place.start + offset) as MPI_Aint, expected)?;
             last_offset = offset;
         }
-        self.library.target = Some(Target { last_offset, ..target });
+        self.library.target.iter_mut().for_each(|target| target.last_offset = last_offset);
         Ok(())
     }
 }
