@@ -40,11 +40,11 @@ impl Pattern for AllPairs {
         for rounds in Counts::each(&self.rounds) {
             let surveyed = |variant: Variant, measure: Measure| {
                 let variant = variant.surveyed(Survey::AllPairs { serial, per_host, rounds });
-                let variant = variant
+                variant
                     .choice("measure", measure)
                     .param("serial", serial)
-                    .param("per_host", per_host);
-                rounds.into_iter().fold(variant, |variant, rounds| variant.param("rounds", rounds))
+                    .param("per_host", per_host)
+                    .param("rounds", rounds)
             };
             let latency = Variant::new(Headline::Latency { legs: 2 }, |point| {
                 Ok(kernel::ping_pong(point, point.assigned, 1))

@@ -165,6 +165,18 @@ fn choices() {
         ),
         "rxe2:1 512 0"
     );
+    let scratch = Scratch::new();
+    scratch
+        .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))
+        .exited(0);
+    let narrow = format!(
+        "{} env LD_PRELOAD=./narrow.so rankbench ping-pong --transport verbs --sizes 96,97 --reps 1",
+        mpirun(2)
+    );
+    scratch.run(&narrow).exited(0).prints(&["inline 96 B"]);
+    scratch
+        .run(&format!("{narrow} --inline 128"))
+        .failed_with(2, &["rank 0 on", "128 bytes inline", "smaller --inline"]);
     launch(2, "scatter-gather --transport verbs --chunks 32 --deltas 0,1 --region 1M --reps 1")
         .exited(0)
         .prints(&["gathers at most 32 records"]);

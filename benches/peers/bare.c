@@ -3,6 +3,7 @@
  * Usage: bare PATTERN SIZE MESSAGES WINDOW [THREADS]
  * Prints the median, over the samples, of the seconds per message as rankbench defines them.
  */
+#include <malloc.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -182,6 +183,8 @@ int main(int count, char **words) {
         if (is(LOOPS[i].name)) run = LOOPS[i].run;
     if (!run) return fputs("bare: unknown pattern\n", stderr), 2;
 
+    /* As in rankbench; otherwise some of MPICH's reductions fault their buffers in on every call. */
+    mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20);
     int provided, level = threads > 1 || run == locked ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&count, &words, level, &provided);
     MPI_Comm_rank(WORLD, &rank);

@@ -153,7 +153,7 @@ pub(super) fn parse(registry: &Registry, words: &[String]) -> Result<Parsed> {
     Ok(match request {
         Request::Pattern(_, RunOptions { dry_run: true, .. })
         | Request::Suite(_, RunOptions { dry_run: true, .. }) => {
-            Parsed::Offline(Offline::Text(super::suite::dry_run(registry, request)?))
+            Parsed::Offline(Offline::Text(super::dry_run::dry_run(registry, request)?))
         }
         request => Parsed::Launched(request),
     })

@@ -1,11 +1,14 @@
 //! The command line.
 
 mod command;
+mod dry_run;
 mod launch;
+mod measure;
 mod offline;
 mod plan;
 mod step;
 mod suite;
+mod transports;
 
 use std::process::ExitCode;
 

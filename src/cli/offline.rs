@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use itertools::Itertools;
 
-use super::{command, step, suite, verdict};
+use super::{command, suite, transports, verdict};
 use crate::harness::{Format, Output};
 use crate::pattern::Registry;
 use crate::report::{compare, html, load, osu, table, text};
@@ -142,7 +142,7 @@ fn list(registry: &Registry) -> String {
     let patterns = registry.patterns().map(|about| {
         [
             about.name.into(),
-            step::carriers(about).map(|kind| kind.name).join(", "),
+            transports::carriers(about).map(|kind| kind.name).join(", "),
             about.summary.into(),
         ]
     });

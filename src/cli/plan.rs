@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Command};
+use clap::{Arg, ArgMatches, Args, Command};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::command::{canonical, lenient, unknown_pattern, usage};
+use super::command::{RunOptions, canonical, lenient, unknown_pattern, usage};
 use super::step;
 use crate::harness::Step;
 use crate::pattern::Registry;
@@ -127,9 +127,9 @@ fn text_of(value: &Value) -> String {
 
 /// One key as words of a command line.
 fn words(command: &Command, key: &str, value: &Value) -> Result<Vec<String>> {
-    let is_switch = command
-        .get_arguments()
-        .any(|arg| arg.get_long() == Some(key) && !arg.get_action().takes_values());
+    let is_named = |arg: &Arg| arg.get_long() == Some(key);
+    let is_switch =
+        command.get_arguments().any(|arg| is_named(arg) && !arg.get_action().takes_values());
     match (key, value) {
         ("limits" | "limit", Value::Table(limits)) => {
             let limit = |(metric, condition): (&String, _)| {
@@ -141,11 +141,9 @@ fn words(command: &Command, key: &str, value: &Value) -> Result<Vec<String>> {
             Ok(limits.iter().map(|it| format!("--limit={}", text_of(it))).collect())
         }
         ("limits", _) => Ok(vec![format!("--limit={}", text_of(value))]),
-        (
-            "json" | "csv" | "html" | "junit" | "per-rank" | "thread-level" | "seed" | "timeout"
-            | "dry-run",
-            _,
-        ) => Err(refused!("'{key}' holds for the whole launch; give --{key} on the command line")),
+        _ if RunOptions::augment_args(Command::new("")).get_arguments().any(is_named) => {
+            Err(refused!("'{key}' holds for the whole launch; give --{key} on the command line"))
+        }
         _ if is_switch => match &text_of(value).to_lowercase()[..] {
             "true" | "yes" | "1" => Ok(vec![format!("--{key}")]),
             "false" | "no" | "0" => Ok(vec![]),

@@ -7,13 +7,14 @@ use clap::{ArgMatches, Args, Command};
 use itertools::{Itertools, iproduct};
 
 use super::command::read;
+use super::transports;
 use crate::harness::{Sampling, Spec, Step};
 use crate::host::counters::Selection;
 use crate::host::launcher::Launcher;
 use crate::options::{self, Counts, MAX_POINTS, Sizes};
 use crate::pattern::{About, Context, Entry};
 use crate::report::limits::Limit;
-use crate::transport::{Kind, TRANSPORTS};
+use crate::transport::Kind;
 use crate::{Result, refused};
 
 const DEFAULT_PRECISION: f64 = 0.02;
@@ -51,109 +52,14 @@ struct StepOptions {
     limit: Vec<Limit>,
 }
 
-pub(super) fn carriers(about: &About) -> impl Iterator<Item = &'static Kind> + Clone {
-    TRANSPORTS.iter().filter(|kind| kind.can(about.needs))
-}
-
-/// `--transport`, and the options of `kinds`.
-pub(super) fn with_transports<'a>(
-    command: Command,
-    kinds: impl Iterator<Item = &'a Kind> + Clone,
-) -> Command {
-    let names = kinds.clone().map(|kind| kind.name).collect_vec();
-    let help =
-        format!("One or several [default: {}]", names.first().unwrap_or(&"none in this build"));
-    let transport = clap::Arg::new("transport")
-        .long("transport")
-        .value_name(names.join(","))
-        .help(help)
-        .help_heading("Measuring");
-    kinds.fold(command.arg(transport), |command, kind| (kind.options)(command))
-}
-
 pub(super) fn command(entry: &Entry) -> Command {
     let About { name, summary, timed, example, sizes, .. } = entry.about;
     let command = StepOptions::augment_args((entry.options)(Command::new(name)));
-    with_transports(command, carriers(&entry.about))
+    transports::with_options_of(command, transports::carriers(&entry.about))
         .mut_arg("sizes", |arg| arg.default_value(sizes))
         .about(summary)
         .long_about(None)
         .after_help(format!("What is timed: {timed}.\n\nExample:\n  {example}"))
-}
-
-/// The first of a transport's options that was given.
-fn given_option(kind: &Kind, matches: &ArgMatches) -> Option<String> {
-    let options = (kind.options)(Command::new(""));
-    let is_given = |id: &str| {
-        matches
-            .try_contains_id(id)
-            .is_ok_and(|has| has && matches.value_source(id) == Some(ValueSource::CommandLine))
-    };
-    let given = options.get_arguments().find(|arg| is_given(arg.get_id().as_str()));
-    given.and_then(|arg| arg.get_long()).map(str::to_owned)
-}
-
-pub(super) fn transport_named(name: &str) -> Result<&'static Kind> {
-    TRANSPORTS.iter().find(|kind| kind.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-        let known = TRANSPORTS.iter().map(|kind| kind.name).join(", ");
-        let hint = if cfg!(feature = "verbs") {
-            ""
-        } else {
-            " (verbs needs the Cargo feature of that name)"
-        };
-        refused!("this build has no transport '{name}'; give --transport any of {known}{hint}")
-    })
-}
-
-/// The names in `--transport`, if it was given.
-pub(super) fn transport_names(matches: &ArgMatches) -> Option<impl Iterator<Item = &str>> {
-    let list = matches.get_one::<String>("transport")?;
-    Some(list.split(',').map(str::trim).filter(|name| !name.is_empty()))
-}
-
-/// The step's transports, each with its options. Those of a `suite` stand in for any that it lacks.
-fn transports(
-    about: &About,
-    own: &ArgMatches,
-    suite: Option<&ArgMatches>,
-) -> Result<Vec<(&'static Kind, ArgMatches)>> {
-    let mut kinds: Vec<_> =
-        transport_names(own).into_iter().flatten().map(transport_named).try_collect()?;
-    let able = carriers(about).map(|kind| kind.name).join(" or ");
-    if let Some(kind) = kinds.iter().find(|kind| !kind.can(about.needs)) {
-        return Err(refused!(
-            "{} cannot run on {}, which lacks {}; use --transport {able}",
-            about.name,
-            kind.name,
-            about.needs
-        ));
-    }
-    if kinds.is_empty() {
-        kinds = suite
-            .and_then(transport_names)
-            .into_iter()
-            .flatten()
-            .map(transport_named)
-            .try_collect()?;
-        kinds.retain(|kind| kind.can(about.needs));
-    }
-    if kinds.is_empty() {
-        kinds.push(carriers(about).next().ok_or_else(|| {
-            refused!("{} needs verbs; build with that Cargo feature", about.name)
-        })?);
-    }
-    for unused in TRANSPORTS.iter().filter(|kind| kinds.iter().all(|used| used.name != kind.name)) {
-        if let Some(option) = given_option(unused, own) {
-            return Err(refused!(
-                "--{option} is an option of {0}; add --transport {0}, or leave it out",
-                unused.name
-            ));
-        }
-    }
-    let with_options = |kind: &'static Kind| {
-        (kind, suite.filter(|_| given_option(kind, own).is_none()).unwrap_or(own).clone())
-    };
-    Ok(kinds.into_iter().unique_by(|kind| kind.name).map(with_options).collect())
 }
 
 pub(super) fn build(
@@ -163,7 +69,7 @@ pub(super) fn build(
     suite: Option<&ArgMatches>,
 ) -> Result<Step> {
     let options: StepOptions = read(matches)?;
-    let transports = transports(&entry.about, matches, suite)?;
+    let transports = transports::of_step(&entry.about, matches, suite)?;
     let points =
         points(entry, matches, &options, &transports.iter().map(|(kind, _)| *kind).collect_vec())?;
     if points.iter().any(|spec| spec.variant.survey.is_some())
@@ -224,11 +130,10 @@ fn points(
             );
             for (&each, &samples, size) in iproduct!(&messages, &reps, sizes) {
                 // The amount of work tells points apart only when it is swept.
-                let swept = [("messages", each, messages.len()), ("reps", samples, reps.len())]
-                    .into_iter()
-                    .filter(|it| it.2 > 1);
-                let variant = swept
-                    .fold(variant.clone(), |variant, (name, count, _)| variant.param(name, count));
+                let variant = variant
+                    .clone()
+                    .param("messages", each.filter(|_| messages.len() > 1))
+                    .param("reps", samples.filter(|_| reps.len() > 1));
                 let [messages, reps] = [each, samples].map(|count| count.map(|count| count as u64));
                 points.push(Spec { transport: index, variant, size, messages, reps });
                 if points.len() > MAX_POINTS {

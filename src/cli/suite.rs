@@ -1,18 +1,18 @@
-//! Suites: where a plan comes from, what it will do, and how an interrupted one goes on.
+//! Suites: where a plan comes from, and how an interrupted one goes on.
 
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, Command};
 use itertools::Itertools;
 
-use super::command::{Request, canonical, read};
+use super::command::{canonical, read};
 use super::plan::Plan;
-use super::step;
+use super::transports;
 use crate::harness::Step;
 use crate::pattern::Registry;
 use crate::record::Record;
 use crate::transport::TRANSPORTS;
-use crate::{Result, refused, report, units};
+use crate::{Result, refused, report};
 
 /// Each plan's first line is a comment that sums it up.
 pub(super) const BUILT_IN: [(&str, &str); 5] = [
@@ -36,7 +36,7 @@ pub(super) struct SuiteOptions {
 
 impl SuiteOptions {
     pub fn command(command: Command) -> Command {
-        step::with_transports(Self::augment_args(command), TRANSPORTS.iter())
+        transports::with_options_of(Self::augment_args(command), TRANSPORTS.iter())
             .mut_arg("transport", |arg| arg.help("For the steps that name none, and can run on it"))
     }
 }
@@ -51,10 +51,10 @@ pub(super) struct Suite {
 impl Suite {
     pub fn new(matches: &ArgMatches) -> Result<Self> {
         let SuiteOptions { plan, resume } = read(matches)?;
-        step::transport_names(matches)
+        transports::names(matches)
             .into_iter()
             .flatten()
-            .try_for_each(|name| step::transport_named(name).map(drop))?;
+            .try_for_each(|name| transports::named(name).map(drop))?;
         let built_in = BUILT_IN.into_iter().find(|(name, _)| *name == canonical(&plan));
         let name = built_in.map_or(plan, |(name, _)| name.into());
         Ok(Self {
@@ -117,47 +117,6 @@ impl Suite {
         (fresh.run.steps, fresh.run.started) = (old.run.steps, old.run.started);
         Ok(Record { results: old.results, checks: old.checks, suspects: old.suspects, ..fresh })
     }
-}
-
-/// The points of a request, and the longest that they can take.
-pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
-    let steps = match request {
-        Request::Pattern(step, _) => vec![*step],
-        Request::Suite(suite, _) => suite.steps(registry, &suite.text()?)?,
-        Request::Doctor => vec![],
-    };
-    let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
-    for step in &steps {
-        let is_fixed =
-            step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.survey.is_some());
-        let seconds = step
-            .sampling
-            .max_time
-            .map_or(step.sampling.budget, |time| time.as_secs_f64() * step.points.len() as f64);
-        let time = match is_fixed {
-            true => "a fixed amount of work".into(),
-            false => format!("at most {} s", units::number(seconds)),
-        };
-        (total, open_ended) =
-            if is_fixed { (total, open_ended + 1) } else { (total + seconds, open_ended) };
-        text += &format!(
-            "{}: {}, {time}\n",
-            step.arguments.join(" "),
-            units::counted(step.points.len(), "point")
-        );
-        text.extend(step.points.iter().map(|spec| format!("  {}\n", step.outcome(spec).label())));
-    }
-    let points = units::counted(steps.iter().map(|step| step.points.len()).sum(), "point");
-    let rest = if open_ended > 0 {
-        format!(", plus {} of fixed work", units::counted(open_ended, "step"))
-    } else {
-        String::new()
-    };
-    Ok(text
-        + &format!(
-            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples.\n",
-            units::number(total)
-        ))
 }
 
 #[cfg(test)]

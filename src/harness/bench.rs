@@ -14,7 +14,7 @@ use crate::memory::{Buffer, Domains};
 use crate::pattern::Visit;
 use crate::transport::Transport;
 use crate::transport::mpi::Scope;
-use crate::{Error, Result, report};
+use crate::{Result, report};
 
 pub(crate) struct Bench<'a> {
     pub(super) site: &'a Site<'a>,
@@ -36,12 +36,10 @@ pub(crate) struct Bench<'a> {
 impl<'a> Bench<'a> {
     /// Starts the step's transports and checks every point.
     pub fn prepare(site: &'a Site<'a>, step: &'a Step, index: usize) -> Result<Self> {
-        let locate =
-            |error: Error| step.origin.iter().fold(error, |error, origin| error.at(origin));
         let mut transports = vec![];
         for (kind, options) in &step.transports {
             match site.control.agree_here((kind.start)(options)) {
-                Err(error) if !step.is_optional => return Err(locate(error)),
+                Err(error) if !step.is_optional => return Err(step.locate(error)),
                 started => transports.push(started),
             }
         }
@@ -49,7 +47,7 @@ impl<'a> Bench<'a> {
             site,
             step,
             index,
-            plans: plan::plan(site, step, &transports).map_err(locate)?,
+            plans: plan::plan(site, step, &transports).map_err(|error| step.locate(error))?,
             transports: transports.into(),
             evictor: None.into(),
             visits: 0.into(),

@@ -2,7 +2,8 @@
 
 use super::crew::Pass;
 use super::reduce::Findings;
-use super::session::{Sample, Session};
+use super::sample::Sample;
+use super::session::Session;
 use super::track::Track;
 use crate::Result;
 use crate::host::clock;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::ArgMatches;
 
+use crate::Error;
 use crate::host::counters::Selection;
 use crate::pattern::{About, Variant};
 use crate::record::Outcome;
@@ -57,6 +58,14 @@ impl Step {
         self.points
             .iter()
             .any(|spec| spec.variant.threaded && self.kind(spec).can(Capability::Communicators))
+    }
+
+    /// The error with the step's place in its plan, if it is from one.
+    pub fn locate(&self, error: Error) -> Error {
+        match &self.origin {
+            Some(origin) => error.at(origin),
+            None => error,
+        }
     }
 
     pub fn kind(&self, spec: &Spec) -> &'static Kind {

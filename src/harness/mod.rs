@@ -8,6 +8,7 @@ mod journal;
 mod output;
 mod plan;
 mod reduce;
+mod sample;
 mod session;
 mod site;
 mod survey;
@@ -15,10 +16,9 @@ mod sweep;
 mod track;
 mod watchdog;
 
+pub(crate) use bench::Bench;
 pub(crate) use job::{Sampling, Spec, Step};
 pub(crate) use journal::Journal;
 pub(crate) use output::{Format, Output};
 pub(crate) use site::Site;
 pub(crate) use watchdog::Watchdog;
-
-pub(crate) use bench::Bench;

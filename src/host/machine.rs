@@ -34,7 +34,14 @@ pub fn available_memory() -> u64 {
 
 /// Keeps freed memory in the heap. Some collectives allocate in every call, and whether glibc
 /// gives that back each time, to be faulted in again, would depend on what we allocated before.
+/// A user who has tuned the heap wants to see the effect.
 pub fn steady_the_heap() {
+    let is_tuned = ["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"]
+        .into_iter()
+        .any(|name| std::env::var_os(name).is_some());
+    if is_tuned || std::env::var("GLIBC_TUNABLES").is_ok_and(|all| all.contains("glibc.malloc.")) {
+        return;
+    }
     #[cfg(target_env = "gnu")]
     // SAFETY: these only set thresholds; the first is the largest that glibc would reach itself.
     unsafe {

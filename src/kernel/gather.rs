@@ -49,10 +49,7 @@ impl Reply {
         if self.deltas > 0 {
             variant = variant.param("delta_size", self.delta_size);
         }
-        variant = self
-            .region
-            .into_iter()
-            .fold(variant, |variant, region| variant.param("region", region));
+        variant = variant.param("region", self.region);
         variant.detail = Some(Detail::Phases);
         variant.annotated(move |outcome, _| {
             let records = outcome.messages_per_second.unwrap_or(0.0) * self.records() as f64;

@@ -97,12 +97,11 @@ impl Windowing {
         let variants = all.map(|(variant, buffers, window, post_list, signal_every)| {
             let rotate = variant.rotate || buffers == Some(Buffers::Rotate);
             let variant = Variant { window, post_list, signal_every, rotate, ..variant };
-            let variant =
-                buffers.into_iter().fold(variant, |variant, it| variant.choice("buffers", it));
-            let given =
-                [("window", window), ("post_list", post_list), ("signal_every", signal_every)];
-            let given = given.into_iter().filter(|(_, count)| count.is_some());
-            given.fold(variant, |variant, (name, count)| variant.param(name, count))
+            variant
+                .param("buffers", buffers.as_ref().map(crate::options::name_of))
+                .param("window", window)
+                .param("post_list", post_list)
+                .param("signal_every", signal_every)
         });
         Ok(variants.take(MAX_POINTS + 1).collect())
     }

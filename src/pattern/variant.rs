@@ -80,10 +80,11 @@ impl Variant {
         }
     }
 
-    /// Adds to what identifies the variant's points in the record.
+    /// Adds to what identifies the variant's points in the record. A `None` adds nothing.
     #[must_use]
     pub fn param(mut self, name: &str, value: impl Serialize) -> Self {
-        self.params.insert(name.into(), serde_json::json!(value));
+        let value = Some(serde_json::json!(value)).filter(|value| !value.is_null());
+        self.params.extend(value.map(|value| (name.into(), value)));
         self
     }
 

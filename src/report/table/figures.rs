@@ -1,9 +1,10 @@
-//! The tables of points that have one measure: a row for each, then ranks and counters.
+//! The tables of points that have one measure, with a row for each.
 
 use itertools::Itertools;
 
+use super::details;
 use super::sheet::{Column, Page};
-use crate::record::{Measure, Outcome, RankOutcome, Record, Time, figure, flag, plain};
+use crate::record::{Measure, Outcome, Record, Time, figure, flag, plain};
 use crate::report::points::{self, Quantity};
 use crate::units::{self, number};
 
@@ -70,9 +71,9 @@ pub(super) fn write(page: &mut Page, record: &Record, outcomes: &[&Outcome], per
         side_by_side(page, outcomes);
     }
     if per_rank {
-        ranks(page, record, &keys, outcomes);
+        details::ranks(page, record, &keys, outcomes);
     }
-    counters(page, &keys, outcomes);
+    details::counters(page, &keys, outcomes);
 }
 
 fn of_time(
@@ -235,70 +236,4 @@ fn side_by_side(page: &mut Page, outcomes: &[&Outcome]) {
         )
     }));
     page.table(columns);
-}
-
-fn ranks(page: &mut Page, record: &Record, keys: &Keys, outcomes: &[&Outcome]) {
-    let (points, ranks): (Vec<_>, Vec<&RankOutcome>) =
-        outcomes.iter().flat_map(|&it| it.per_rank.iter().map(move |rank| (it, rank))).unzip();
-    let each = |cell: &dyn Fn(&RankOutcome) -> Option<String>| {
-        ranks.iter().map(|rank| cell(rank)).collect_vec()
-    };
-    let quantity = if outcomes[0].measure == Measure::Latency {
-        Quantity::Latency
-    } else {
-        Quantity::MessageRate
-    };
-    let figure = |title: &str, quantity: Quantity, pick: fn(Time) -> f64| {
-        let cells = points
-            .iter()
-            .zip(&ranks)
-            .map(|(it, rank)| Some(number(quantity.value(it, pick(rank.time?)))));
-        Column::figures(format!("{title}\n{}", quantity.unit()), cells)
-    };
-    let mut columns = keys.columns(&points);
-    columns.extend([
-        Column::key("rank", each(&|it| Some(it.rank.to_string()))),
-        Column::words("host", each(&|it| Some(record.host(it.rank).into()))),
-        Column::words("role", each(&|it| Some(it.role.clone()))),
-        Column::words(
-            "peers",
-            each(&|it| Some(units::some_of(&it.peers)).filter(|text| !text.is_empty())),
-        ),
-        Column::figures("messages", each(&|it| Some(it.messages.to_string()))),
-    ]);
-    columns.extend(
-        (quantity != Quantity::Latency)
-            .then(|| figure("median", Quantity::Bandwidth, |time| time.median)),
-    );
-    columns.extend([
-        figure("median", quantity, |time| time.median),
-        figure("average", quantity, |time| time.mean),
-        figure("best", quantity, |time| time.min),
-        Column::figures("share\n%", each(&|it| it.share.map(|share| number(share * 100.0)))),
-    ]);
-    page.table(columns);
-}
-
-fn counters(page: &mut Page, keys: &Keys, outcomes: &[&Outcome]) {
-    let all = outcomes.iter().flat_map(|&it| it.counters.iter().map(move |counter| (it, counter)));
-    let (points, counters): (Vec<_>, Vec<_>) =
-        all.clone().filter(|(_, counter)| counter.unavailable.is_none()).unzip();
-    let mut columns = keys.columns(&points);
-    columns.extend([
-        Column::words("counter", counters.iter().map(|it| Some(it.name.clone()))),
-        Column::words("unit", counters.iter().map(|it| it.unit.clone())),
-        Column::figures("total", counters.iter().map(|it| it.total.map(number))),
-        Column::figures("per message", counters.iter().map(|it| it.per_message.map(number))),
-        Column::figures("per second", counters.iter().map(|it| it.per_second.map(number))),
-    ]);
-    page.table(columns);
-    let missing = all
-        .filter_map(|(_, counter)| Some((&counter.name, counter.unavailable.as_ref()?)))
-        .unique();
-    for (why, names) in points::grouped(missing, |(_, why)| *why) {
-        page.paragraph(&format!(
-            "Unavailable: {}: {why}.",
-            names.iter().map(|(name, _)| name).join(", ")
-        ));
-    }
 }

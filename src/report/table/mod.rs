@@ -1,5 +1,6 @@
 //! A record as text for people: what a run prints, and `show`.
 
+mod details;
 mod figures;
 mod header;
 mod links;

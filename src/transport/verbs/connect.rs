@@ -17,7 +17,7 @@ use crate::record::Params;
 use crate::transport::layout::Layout;
 use crate::transport::mpi::Control;
 use crate::transport::{AnyEndpoint, Connected, Ledger, Wiring, content};
-use crate::{Result, failed};
+use crate::{Result, failed, refused};
 
 /// Devices do not say how much they can inline; asking for too much fails.
 const INLINE_STEPS: [usize; 7] = [236, 220, 128, 96, 64, 32, 0];
@@ -123,6 +123,9 @@ impl Verbs {
                     Capacity { sends, receives: depths.receives, gather: depths.gather, inline };
                 match device.queue_pair(port.number, &completions, shared.as_ref(), capacity) {
                     Err(_) if inlines.len() > 1 => _ = inlines.remove(0),
+                    Err(error) if inline > 0 => {
+                        return Err(refused!("{error}; try a smaller --inline, or leave it out"));
+                    }
                     made => break made?,
                 }
             };

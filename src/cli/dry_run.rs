@@ -1,0 +1,46 @@
+//! What a request would measure, and for how long.
+
+use super::command::Request;
+use crate::pattern::Registry;
+use crate::{Result, units};
+
+/// The points of a request, and the longest that they can take.
+pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
+    let steps = match request {
+        Request::Pattern(step, _) => vec![*step],
+        Request::Suite(suite, _) => suite.steps(registry, &suite.text()?)?,
+        Request::Doctor => vec![],
+    };
+    let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
+    for step in &steps {
+        let is_fixed =
+            step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.survey.is_some());
+        let seconds = step
+            .sampling
+            .max_time
+            .map_or(step.sampling.budget, |time| time.as_secs_f64() * step.points.len() as f64);
+        let time = match is_fixed {
+            true => "a fixed amount of work".into(),
+            false => format!("at most {} s", units::number(seconds)),
+        };
+        (total, open_ended) =
+            if is_fixed { (total, open_ended + 1) } else { (total + seconds, open_ended) };
+        text += &format!(
+            "{}: {}, {time}\n",
+            step.arguments.join(" "),
+            units::counted(step.points.len(), "point")
+        );
+        text.extend(step.points.iter().map(|spec| format!("  {}\n", step.outcome(spec).label())));
+    }
+    let points = units::counted(steps.iter().map(|step| step.points.len()).sum(), "point");
+    let rest = if open_ended > 0 {
+        format!(", plus {} of fixed work", units::counted(open_ended, "step"))
+    } else {
+        String::new()
+    };
+    Ok(text
+        + &format!(
+            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples.\n",
+            units::number(total)
+        ))
+}

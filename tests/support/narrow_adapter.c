@@ -1,0 +1,11 @@
+/* Makes any RDMA device inline at most 100 bytes, as real adapters each have a limit. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <infiniband/verbs.h>
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *domain, struct ibv_qp_init_attr *wanted) {
+    if (wanted->cap.max_inline_data > 100) return errno = EINVAL, NULL;
+    typeof(ibv_create_qp) *real = dlvsym(RTLD_NEXT, "ibv_create_qp", "IBVERBS_1.1");
+    return real(domain, wanted);
+}
