@@ -1,6 +1,6 @@
 /* The patterns as bare C loops over MPI: the floor that rankbench's own loops are held to.
  *
- * Usage: bare PATTERN SIZE MESSAGES WINDOW [THREADS]
+ * Usage: bare PATTERN SIZE MESSAGES WINDOW THREADS SAMPLES
  * Prints the median, over the samples, of the seconds per message as rankbench defines them.
  */
 #include <malloc.h>
@@ -11,11 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SAMPLES = 21, MOST_REQUESTS = 4096, PAGE = 4096 };
+enum { MOST_SAMPLES = 200, MOST_REQUESTS = 4096, PAGE = 4096 };
 #define WORLD MPI_COMM_WORLD
 #define BYTE MPI_UINT8_T
 
-static int rank, ranks, size, messages, window, threads;
+static int rank, ranks, size, messages, window, threads, samples;
 static const char *pattern;
 static MPI_Win remote;
 static MPI_Aint page_start; /* MPI aligns a window less than a page, which slows copies. */
@@ -25,7 +25,7 @@ static pthread_barrier_t start_line;
 struct thread {
     char *out, *in;
     int tag;
-    double busy, seconds[SAMPLES + 1];
+    double busy, seconds[MOST_SAMPLES + 1];
 };
 
 static int is(const char *name) { return strcmp(pattern, name) == 0; }
@@ -99,11 +99,15 @@ static void one_sided(struct thread *t) {
             if (writes) MPI_Put(t->out, size, BYTE, 0, at, size, BYTE, remote);
             else if (reads) MPI_Get(t->in, size, BYTE, 0, at, size, BYTE, remote);
             else if (adds) MPI_Fetch_and_op(&one, results + i, MPI_UINT64_T, 0, at, MPI_SUM, remote);
-            else wanted[i] = held[i] + 1, MPI_Compare_and_swap(wanted + i, held + i, results + i, MPI_UINT64_T, 0, at, remote);
+            else {
+                wanted[i] = held[i] + 1;
+                MPI_Compare_and_swap(wanted + i, held + i, results + i, MPI_UINT64_T, 0, at, remote);
+            }
         }
         MPI_Win_flush(0, remote);
         /* A swap succeeds only if it knows what the word holds. */
-        for (int i = 0; i < window && swaps; i++) held[i] = results[i] == held[i] ? wanted[i] : results[i];
+        for (int i = 0; i < window && swaps; i++)
+            held[i] = results[i] == held[i] ? wanted[i] : results[i];
     }
 }
 
@@ -147,7 +151,7 @@ static void (*run)(struct thread *);
 /* The first sample is the warm-up. */
 static void *take_samples(void *argument) {
     struct thread *t = argument;
-    for (int sample = 0; sample <= SAMPLES; sample++) {
+    for (int sample = 0; sample <= samples; sample++) {
         if (t->tag == 0) MPI_Barrier(WORLD);
         if (threads > 1) pthread_barrier_wait(&start_line);
         t->busy = 0;
@@ -176,9 +180,10 @@ static int messages_in_a_step(void) {
 }
 
 int main(int count, char **words) {
-    if (count < 5) return fputs("usage: bare PATTERN SIZE MESSAGES WINDOW [THREADS]\n", stderr), 2;
+    if (count != 7 || atoi(words[6]) > MOST_SAMPLES)
+        return fputs("usage: bare PATTERN SIZE MESSAGES WINDOW THREADS SAMPLES\n", stderr), 2;
     pattern = words[1], size = atoi(words[2]), messages = atoi(words[3]), window = atoi(words[4]);
-    threads = count > 5 ? atoi(words[5]) : 1;
+    threads = atoi(words[5]), samples = atoi(words[6]);
     for (size_t i = 0; i < sizeof LOOPS / sizeof *LOOPS; i++)
         if (is(LOOPS[i].name)) run = LOOPS[i].run;
     if (!run) return fputs("bare: unknown pattern\n", stderr), 2;
@@ -212,17 +217,17 @@ int main(int count, char **words) {
     for (int i = 1; i < threads; i++) pthread_join(helpers[i], NULL);
 
     /* Latency is the mean over the threads that start a round trip; all else goes by the slowest. */
-    double seconds[SAMPLES] = {0};
+    double seconds[MOST_SAMPLES] = {0};
     for (int i = 0; i < threads; i++)
-        for (int sample = 0; sample < SAMPLES; sample++) {
+        for (int sample = 0; sample < samples; sample++) {
             double own = all[i].seconds[sample + 1];
             if (run == ping_pong) seconds[sample] += rank < ranks / 2 ? own : 0;
             else if (own > seconds[sample]) seconds[sample] = own;
         }
     MPI_Op combine = run == ping_pong ? MPI_SUM : MPI_MAX;
-    MPI_Allreduce(MPI_IN_PLACE, seconds, SAMPLES, MPI_DOUBLE, combine, WORLD);
-    qsort(seconds, SAMPLES, sizeof *seconds, ascending);
-    if (rank == 0) printf("%e\n", seconds[SAMPLES / 2] / messages / messages_in_a_step());
+    MPI_Allreduce(MPI_IN_PLACE, seconds, samples, MPI_DOUBLE, combine, WORLD);
+    qsort(seconds, samples, sizeof *seconds, ascending);
+    if (rank == 0) printf("%e\n", seconds[samples / 2] / messages / messages_in_a_step());
     if (run == one_sided) MPI_Win_unlock_all(remote), MPI_Win_free(&remote);
     return MPI_Finalize();
 }

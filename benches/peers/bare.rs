@@ -20,22 +20,27 @@ fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
     let most = if ranks * threads > 2 {
         256
     } else if is_windowed {
-        12_800
+        6400
     } else {
         2000
     };
     let messages = ((8 << 20) / size.max(1)).clamp(1, most).next_multiple_of(window);
+    // A small message's cost depends on its place in the library's ring of 32 or 64, which moves on
+    // with each sample's barriers. These go all the way round, in each of our five rounds too.
+    let samples = if size <= 8 && ranks * threads == 2 { 160 } else { 21 };
     let (mut arguments, theirs) = match name {
         "bidirectional" => ("bandwidth --bidirectional".into(), name),
         "mprobe" | "bounded" | "locked" => (format!("probe --strategy {name}"), "locked"),
         _ => (name.to_owned(), name),
     };
-    arguments += &format!(" --sizes {size} --messages {messages} --reps 21");
+    arguments += &format!(" --sizes {size} --messages {messages} --reps {samples}");
     arguments.extend(is_windowed.then(|| format!(" --window {window}")));
     arguments.extend((threads > 1).then(|| format!(" --threads {threads}")));
     let mpirun = bench.mpirun(ranks, threads);
-    let peer =
-        format!("{mpirun} '{}' {theirs} {size} {messages} {window} {threads}", BARE.display());
+    let peer = format!(
+        "{mpirun} '{}' {theirs} {size} {messages} {window} {threads} {samples}",
+        BARE.display()
+    );
     let label = format!("{name}, {size} B, {ranks} ranks, {threads} threads");
     bench.race(&label, || bench.ours(&mpirun, &arguments), || bench.figure(&peer, 0));
 }
