@@ -22,8 +22,8 @@ type Table = BTreeMap<Spanned<String>, Value>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(default, alias = "Format")]
-    format: u32,
+    #[serde(alias = "Format", alias = "FORMAT")]
+    format: Option<Value>,
     #[serde(default, alias = "Step", alias = "STEP")]
     step: Vec<Spanned<Table>>,
 }
@@ -49,11 +49,11 @@ impl Plan<'_> {
             )
             .at(self.line(at))
         })?;
-        if file.format > FORMAT {
+        let format = file.format.as_ref().map_or(FORMAT.to_string(), text_of);
+        if !format.parse::<u32>().is_ok_and(|format| format <= FORMAT) {
             return Err(refused!(
-                "{} has format {}, and this build reads up to {FORMAT}; upgrade rankbench",
-                self.name,
-                file.format
+                "{} has format {format}, and this build reads up to {FORMAT}; upgrade rankbench",
+                self.name
             ));
         }
         if file.step.is_empty() {
@@ -177,7 +177,7 @@ mod tests {
     #[test]
     fn a_plan_from_windows_reads_like_a_clean_one() {
         let clean = "[[step]]\npattern = \"fan-in\"\nsizes = \"8\"\nreceiver-mode = \"threads\"\n";
-        let typed = "\u{feff}\r\n[[Step]]\r\nPattern = \" Fan_In \"\r\n\r\nSIZES = 8\r\nreceiver_mode = \"threads\"\r\n";
+        let typed = "\u{feff}Format = \"1\"\r\n[[Step]]\r\nPattern = \" Fan_In \"\r\n\r\nSIZES = 8\r\nreceiver_mode = \"threads\"\r\n";
         assert_eq!(arguments(typed).unwrap(), arguments(clean).unwrap());
     }
 
