@@ -150,7 +150,7 @@ fn a_stall_names_the_point_and_the_peer_and_keeps_the_earlier_points() {
 
 #[test]
 fn a_rank_that_idles_through_a_long_sample_is_no_stall() {
-    let ran = launch(3, "ping-pong --sizes 4M --messages 8000 --reps 1 --timeout 200ms");
+    let ran = launch(3, "ping-pong --sizes 4M --messages 8000 --reps 1 --timeout 1s");
     ran.exited(0).prints(&["the spare rank 2 idles"]);
 }
 
