@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { MOST_SAMPLES = 200, MOST_REQUESTS = 4096, PAGE = 4096 };
 #define WORLD MPI_COMM_WORLD
@@ -21,12 +22,19 @@ static MPI_Win remote;
 static MPI_Aint page_start; /* MPI aligns a window less than a page, which slows copies. */
 static pthread_barrier_t start_line;
 
-/* A thread's buffers and tag, and the seconds that counted in each of its samples. */
+/* A thread's buffers and tag; for each of its samples, the start and the seconds that counted. */
 struct thread {
     char *out, *in;
     int tag;
-    double busy, seconds[MOST_SAMPLES + 1];
+    double busy, starts[MOST_SAMPLES + 1], seconds[MOST_SAMPLES + 1];
 };
+
+/* Unlike MPI_Wtime, it has the same zero in all ranks of a machine. */
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
 
 static int is(const char *name) { return strcmp(pattern, name) == 0; }
 static int partner(void) { return (rank + ranks / 2) % (ranks / 2 * 2); }
@@ -115,9 +123,9 @@ static void one_sided(struct thread *t) {
     static void name(struct thread *t) {      \
         for (int i = 0; i < messages; i++) {  \
             MPI_Barrier(WORLD);               \
-            double start = MPI_Wtime();       \
+            double start = now();             \
             call;                             \
-            t->busy += MPI_Wtime() - start;   \
+            t->busy += now() - start;         \
         }                                     \
     }
 LINED_UP(broadcast, MPI_Bcast(t->out, size, BYTE, 0, WORLD))
@@ -155,9 +163,9 @@ static void *take_samples(void *argument) {
         if (t->tag == 0) MPI_Barrier(WORLD);
         if (threads > 1) pthread_barrier_wait(&start_line);
         t->busy = 0;
-        double start = MPI_Wtime();
+        t->starts[sample] = now();
         run(t);
-        t->seconds[sample] = t->busy > 0 ? t->busy : MPI_Wtime() - start;
+        t->seconds[sample] = t->busy > 0 ? t->busy : now() - t->starts[sample];
         if (threads > 1) pthread_barrier_wait(&start_line);
     }
     return NULL;
@@ -216,11 +224,23 @@ int main(int count, char **words) {
     take_samples(&all[0]);
     for (int i = 1; i < threads; i++) pthread_join(helpers[i], NULL);
 
+    /* A rate counts from the first start of any thread, since threads may take turns on a CPU. */
+    int is_rate = run == bandwidth || run == fan || run == locked || run == one_sided;
+    int idles = run == bandwidth && is_spare();
+    double first[MOST_SAMPLES];
+    for (int sample = 0; sample < samples; sample++) {
+        first[sample] = now();
+        for (int i = 0; i < threads && !idles; i++)
+            if (all[i].starts[sample + 1] < first[sample]) first[sample] = all[i].starts[sample + 1];
+    }
+    MPI_Allreduce(MPI_IN_PLACE, first, samples, MPI_DOUBLE, MPI_MIN, WORLD);
+
     /* Latency is the mean over the threads that start a round trip; all else goes by the slowest. */
     double seconds[MOST_SAMPLES] = {0};
-    for (int i = 0; i < threads; i++)
+    for (int i = 0; i < threads && !idles; i++)
         for (int sample = 0; sample < samples; sample++) {
             double own = all[i].seconds[sample + 1];
+            if (is_rate) own += all[i].starts[sample + 1] - first[sample];
             if (run == ping_pong) seconds[sample] += rank < ranks / 2 ? own : 0;
             else if (own > seconds[sample]) seconds[sample] = own;
         }

@@ -17,14 +17,14 @@ const STREAMS: [&str; 4] = ["bandwidth", "bidirectional", "fan-in", "fan-out"];
 fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
     let is_windowed = !(name == "ping-pong" || collectives().contains(&name));
     let window = if is_windowed { ((16 << 20) / size.max(1)).clamp(2, 64) } else { 1 };
-    let most = if ranks * threads > 2 {
-        256
-    } else if is_windowed {
-        6400
-    } else {
-        2000
+    // On a crowded machine, a short sample would show little but who got a CPU first.
+    let (most, bytes) = match (ranks * threads > 2, is_windowed) {
+        (true, true) => (25_600, 64 << 20),
+        (true, false) => (256, 8 << 20),
+        (false, true) => (6400, 8 << 20),
+        (false, false) => (2000, 8 << 20),
     };
-    let messages = ((8 << 20) / size.max(1)).clamp(1, most).next_multiple_of(window);
+    let messages = (bytes / size.max(1)).clamp(1, most).next_multiple_of(window);
     // A small message's cost depends on its place in the library's ring of 32 or 64, which moves on
     // with each sample's barriers. These go all the way round, in each of our five rounds too.
     let samples = if size <= 8 && ranks * threads == 2 { 160 } else { 21 };
