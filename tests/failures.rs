@@ -159,6 +159,14 @@ fn signals_end_the_job_and_keep_what_was_measured() {
     faults::signals("mpi");
 }
 
+/// If it did not, Open MPI would kill rank 0 before that has saved and spoken.
+#[test]
+fn a_rank_that_is_signalled_first_waits_for_rank_0() {
+    let harm = "kill -TERM $(cat 1); sleep 0.2; kill -0 $(cat 1) && kill -TERM $(cat 0)";
+    let ran = faults::interrupt("ping-pong", harm);
+    assert!(ran.stderr.contains("rankbench: stopped: SIGTERM"), "{ran:?}");
+}
+
 #[test]
 fn a_lack_of_disk_reader_or_memory_is_named() {
     faults::resources("mpi");

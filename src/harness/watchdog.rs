@@ -167,11 +167,7 @@ impl Watchdog {
                 (moved, quiet_until) = (now, now + QUIET_AFTER_SIGCONT);
             }
             if let Some(name) = signal_hook::low_level::signal_name(signal.load(SeqCst) as i32) {
-                self.end(
-                    scene.rank == 0,
-                    "stopped",
-                    &failed!("{name} came from the launcher or the user"),
-                );
+                self.stop(scene.rank, &failed!("{name} came from the launcher or the user"));
             }
             let stopping = if self.0.hydra.is_some() { HYDRA_STOP } else { START_UP - TICK };
             if let Some(&status) =
@@ -188,7 +184,8 @@ impl Watchdog {
                 None => scene.stall(now - moved, self.0.timeout),
             };
             if let Some(error) = error.filter(|_| now >= quiet_until) {
-                self.end(true, "error", &error);
+                self.announce("error", &error);
+                self.exit(error.status(), true);
             }
             drop(scene);
             if let Some(journal) = self.0.journal.get().filter(|_| now - moved >= SAVE_AFTER) {
@@ -197,23 +194,29 @@ impl Watchdog {
         }
     }
 
-    fn end(&self, speaks: bool, kind: &str, error: &Error) -> ! {
+    /// Saves what was measured, and gives the job's one message.
+    fn announce(&self, kind: &str, error: &Error) {
         let saved = self.0.journal.get().and_then(|journal| journal.rescue(Some(error)));
-        if speaks {
-            let saved =
-                saved.map_or(String::new(), |path| format!(". What was measured is in {path}"));
-            crate::report::say(&format!("{kind}: {error}{saved}"));
-        }
-        self.exit(error.status(), speaks)
+        let saved = saved.map_or(String::new(), |path| format!(". What was measured is in {path}"));
+        crate::report::say(&format!("{kind}: {error}{saved}"));
     }
 
-    /// A rank that has nothing to say must not have the job ended before rank 0 has saved.
+    /// Every rank gets the signal, and a launcher kills the rest as soon as one has exited. So the
+    /// others leave rank 0 time to save and speak, and it leaves them time to tidy up.
+    fn stop(&self, rank: usize, error: &Error) -> ! {
+        if rank == 0 {
+            self.announce("stopped", error);
+            std::thread::sleep(2 * TICK);
+        }
+        self.exit(error.status(), rank == 0)
+    }
+
     fn exit(&self, status: u8, ends_job: bool) -> ! {
         crate::transport::TRANSPORTS.iter().for_each(|kind| (kind.abandon)());
-        match &self.0.hydra {
-            Some(hydra) if ends_job => hydra.abort(status),
-            Some(_) => std::thread::sleep(FIRST_TURN),
-            None => {}
+        if !ends_job {
+            std::thread::sleep(FIRST_TURN);
+        } else if let Some(hydra) = &self.0.hydra {
+            hydra.abort(status);
         }
         signal_hook::low_level::exit(status.into())
     }

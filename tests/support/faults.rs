@@ -52,7 +52,7 @@ pub fn signals(transport: &str) {
     interrupt(&arguments, "kill -STOP $(cat 0)").failed_with(1, &["rank 1 on", "stalled for 2s"]);
     for signal in ["TERM", "INT"] {
         let ran = interrupt(&arguments, &format!("kill -{signal} $(cat launcher)"));
-        assert!(ran.stderr.contains("rankbench: stopped: SIG"), "{}", ran.stderr);
+        assert!(ran.stderr.contains("rankbench: stopped: SIG"), "{ran:?}");
     }
 }
 
