@@ -78,23 +78,45 @@ static void fan(struct thread *t) {
     stream(t, rank == 0, rank == 0 ? ranks - 1 : 0, sends, !sends);
 }
 
-/* A receiver that does not know the size, as thread-safe code had to be written before MPI-3. */
-static void locked(struct thread *t) {
+/* A receive of unknown size, as thread-safe code had to be written before MPI-3. */
+static void receive_locked(void) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    MPI_Status status;
+    MPI_Request request;
+    int len;
+    pthread_mutex_lock(&lock);
+    MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+    MPI_Get_count(&status, BYTE, &len);
+    char *data = malloc(len);
+    MPI_Irecv(data, len, BYTE, status.MPI_SOURCE, status.MPI_TAG, WORLD, &request);
+    pthread_mutex_unlock(&lock);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    free(data);
+}
+
+static void receive_matched(char *data) {
+    MPI_Status status;
+    MPI_Message message;
+    int len;
+    MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &message, &status);
+    MPI_Get_count(&status, BYTE, &len);
+    MPI_Mrecv(data, len, BYTE, &message, MPI_STATUS_IGNORE);
+}
+
+static void receive_bounded(char *data) {
+    MPI_Status status;
+    int len;
+    MPI_Recv(data, size, BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+    MPI_Get_count(&status, BYTE, &len);
+}
+
+static void probe(struct thread *t) {
+    int locks = is("locked"), matches = is("mprobe");
     for (int i = 0; i < messages && rank > 0; i++) MPI_Send(t->out, size, BYTE, 0, 0, WORLD);
-    for (int i = 0; i < messages * (ranks - 1) && rank == 0; i++) {
-        MPI_Status status;
-        MPI_Request request;
-        int len;
-        pthread_mutex_lock(&lock);
-        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
-        MPI_Get_count(&status, BYTE, &len);
-        char *data = malloc(len);
-        MPI_Irecv(data, len, BYTE, status.MPI_SOURCE, status.MPI_TAG, WORLD, &request);
-        pthread_mutex_unlock(&lock);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-        free(data);
-    }
+    for (int i = 0; i < messages * (ranks - 1) && rank == 0; i++)
+        if (locks) receive_locked();
+        else if (matches) receive_matched(t->in);
+        else receive_bounded(t->in);
 }
 
 static void one_sided(struct thread *t) {
@@ -147,12 +169,12 @@ static const struct {
     void (*run)(struct thread *);
 } LOOPS[] = {
     {"ping-pong", ping_pong}, {"bandwidth", bandwidth}, {"bidirectional", bandwidth},
-    {"fan-in", fan},          {"fan-out", fan},         {"locked", locked},
+    {"fan-in", fan},          {"fan-out", fan},         {"locked", probe},
     {"write", one_sided},     {"read", one_sided},      {"fetch-add", one_sided},
     {"cas", one_sided},       {"barrier", barrier},     {"broadcast", broadcast},
     {"reduce", reduce},       {"allreduce", allreduce}, {"gather", gather},
     {"scatter", scatter},     {"allgather", allgather}, {"alltoall", alltoall},
-    {"reduce-scatter", reduce_scatter},
+    {"mprobe", probe},        {"bounded", probe},       {"reduce-scatter", reduce_scatter},
 };
 static void (*run)(struct thread *);
 
@@ -184,7 +206,7 @@ static int ascending(const void *a, const void *b) {
 static int messages_in_a_step(void) {
     if (run == ping_pong) return 2 * (ranks / 2) * threads;
     if (run == bandwidth) return (is("bidirectional") ? 2 : 1) * (ranks / 2) * threads;
-    return run == fan || run == locked || run == one_sided ? ranks - 1 : 1;
+    return run == fan || run == probe || run == one_sided ? ranks - 1 : 1;
 }
 
 int main(int count, char **words) {
@@ -198,7 +220,7 @@ int main(int count, char **words) {
 
     /* As in rankbench; otherwise some of MPICH's reductions fault their buffers in on every call. */
     mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 64 << 20);
-    int provided, level = threads > 1 || run == locked ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    int provided, level = threads > 1 || is("locked") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&count, &words, level, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
@@ -225,7 +247,7 @@ int main(int count, char **words) {
     for (int i = 1; i < threads; i++) pthread_join(helpers[i], NULL);
 
     /* A rate counts from the first start of any thread, since threads may take turns on a CPU. */
-    int is_rate = run == bandwidth || run == fan || run == locked || run == one_sided;
+    int is_rate = run == bandwidth || run == fan || run == probe || run == one_sided;
     int idles = run == bandwidth && is_spare();
     double first[MOST_SAMPLES];
     for (int sample = 0; sample < samples; sample++) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 
 use crate::Bench;
 use crate::support::{collectives, compile};
@@ -13,8 +13,13 @@ static BARE: LazyLock<PathBuf> = LazyLock::new(|| compile("benches/peers/bare.c"
 const SIZES: [usize; 5] = [0, 3, 3000, 70_000, 16 << 20];
 const STREAMS: [&str; 4] = ["bandwidth", "bidirectional", "fan-in", "fan-out"];
 
-/// `name` is a loop of bare.c, or a strategy of probe, which meets the locked loop.
+/// `name` is a loop of bare.c.
 fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
+    race_against(bench, [name, name], size, ranks, threads);
+}
+
+fn race_against(bench: &Bench, names: [&str; 2], size: usize, ranks: usize, threads: usize) {
+    let [name, theirs] = names;
     let is_windowed = !(name == "ping-pong" || collectives().contains(&name));
     let window = if is_windowed { ((16 << 20) / size.max(1)).clamp(2, 64) } else { 1 };
     // On a crowded machine, a short sample would show little but who got a CPU first.
@@ -28,10 +33,10 @@ fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
     // A small message's cost depends on its place in the library's ring of 32 or 64, which moves on
     // with each sample's barriers. These go all the way round, in each of our five rounds too.
     let samples = if size <= 8 && ranks * threads == 2 { 160 } else { 21 };
-    let (mut arguments, theirs) = match name {
-        "bidirectional" => ("bandwidth --bidirectional".into(), name),
-        "mprobe" | "bounded" | "locked" => (format!("probe --strategy {name}"), "locked"),
-        _ => (name.to_owned(), name),
+    let mut arguments = match name {
+        "bidirectional" => "bandwidth --bidirectional".into(),
+        "mprobe" | "bounded" | "locked" => format!("probe --strategy {name}"),
+        _ => name.to_owned(),
     };
     arguments += &format!(" --sizes {size} --messages {messages} --reps {samples}");
     arguments.extend(is_windowed.then(|| format!(" --window {window}")));
@@ -41,7 +46,8 @@ fn race(bench: &Bench, name: &str, size: usize, ranks: usize, threads: usize) {
         "{mpirun} '{}' {theirs} {size} {messages} {window} {threads} {samples}",
         BARE.display()
     );
-    let label = format!("{name}, {size} B, {ranks} ranks, {threads} threads");
+    let names = names.iter().dedup().join(" against ");
+    let label = format!("{names}, {size} B, {ranks} ranks, {threads} threads");
     bench.race(&label, || bench.ours(&mpirun, &arguments), || bench.figure(&peer, 0));
 }
 
@@ -49,12 +55,15 @@ pub fn core(bench: &Bench) {
     for (name, size) in iproduct!(["ping-pong", "bandwidth"], [8, 4096, 1 << 20]) {
         race(bench, name, size, 2, 1);
     }
-    ["mprobe", "bounded"].into_iter().for_each(|strategy| race(bench, strategy, 8, 2, 1));
+    for strategy in ["mprobe", "bounded"] {
+        race(bench, strategy, 8, 2, 1);
+        race_against(bench, [strategy, "locked"], 8, 2, 1);
+    }
 }
 
 pub fn wide(bench: &Bench) {
-    let names = ["ping-pong", "write", "read"].into_iter().chain(STREAMS).chain(collectives());
-    let names = names.filter(|&name| name != "barrier");
+    let names = ["ping-pong", "mprobe", "write", "read"].into_iter().chain(STREAMS);
+    let names = names.chain(collectives()).filter(|&name| name != "barrier");
     for (name, size) in iproduct!(names, SIZES) {
         let whole_words = if name.contains("reduce") { size.next_multiple_of(4) } else { size };
         race(bench, name, whole_words, 2, 1);
