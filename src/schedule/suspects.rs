@@ -50,12 +50,20 @@ pub(crate) fn judge(
             .collect_vec();
         // On a small cluster most links touch the slow host, so the median itself can be slow.
         let Some(&quick) = class.get(class.len() / 4) else { continue };
-        let factor = slow_factor(measure, same_host);
-        let slow = class.split_off(
-            class.partition_point(|&link| links[link].time <= links[quick].time * factor),
-        );
-        let mut inquiry =
-            Inquiry { links, ranks, measure, factor, healthy: class, slow, alone: &mut alone };
+        let (factor, quick) = (slow_factor(measure, same_host), links[quick].time);
+        let slow =
+            class.split_off(class.partition_point(|&link| links[link].time <= quick * factor));
+        let mut inquiry = Inquiry {
+            links,
+            ranks,
+            measure,
+            factor,
+            quick,
+            typical_alone: 0.0,
+            healthy: class,
+            slow,
+            alone: &mut alone,
+        };
         if !same_host {
             inquiry.hosts(&mut suspects)?;
         }
@@ -70,6 +78,10 @@ struct Inquiry<'a, F> {
     ranks: &'a [Rank],
     measure: Measure,
     factor: f64,
+    /// The time that the tournament's links were held to.
+    quick: f64,
+    /// The time of the last healthy link that was measured alone.
+    typical_alone: f64,
     healthy: Vec<usize>,
     slow: Vec<usize>,
     alone: F,
@@ -102,10 +114,14 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
             let typical =
                 self.healthy[(self.healthy.len() / 2 + ratios.len()) % self.healthy.len()];
             let [typical, suspect] = [typical, link].map(|link| self.links[link]);
-            let typical = (self.alone)(typical.from, typical.to)?;
             let time = (self.alone)(suspect.from, suspect.to)?;
             best_time = best_time.min(time);
-            ratios.push(time / typical);
+            // Most suspects were only disturbed, and pass by both standards at once.
+            if time <= self.quick.min(self.typical_alone) * self.factor {
+                break false;
+            }
+            self.typical_alone = (self.alone)(typical.from, typical.to)?;
+            ratios.push(time / self.typical_alone);
             ratios.sort_by(f64::total_cmp);
             if ratios.get(1).is_some_and(|&second_least| second_least <= self.factor) {
                 break false;
@@ -282,10 +298,15 @@ mod tests {
 
     #[test]
     fn noise_is_cleared_by_the_second_measurement() {
-        assert!(
-            verdicts((8, 1), slow_where(|from, to| from == 2 || to % 3 == 0), |_, _| 1.0)
-                .is_empty()
-        );
+        let count = Cell::new(0);
+        let again = |_, _| {
+            count.set(count.get() + 1);
+            1.0
+        };
+        let first = slow_where(|from, to| from == 2 || to % 3 == 0);
+        assert!(verdicts((8, 1), first, again).is_empty());
+        // Of 25 links; the witnesses against four hosts come on top.
+        assert!(count.get() <= 25 + 4 * HOST_WITNESSES + 2, "{count:?}");
     }
 
     #[test]
@@ -304,10 +325,19 @@ mod tests {
     #[test]
     fn one_disturbed_try_does_not_clear_a_link_at_half_speed() {
         let time = |from, to| if (from, to) == (1, 3) { 2.0 } else { 1.0 };
-        let disturbance = Cell::new(10.0);
-        let again = |from, to| time(from, to) * disturbance.replace(1.0);
-        let expected = "the link from node1 to node3 runs at 0.50× the median";
-        assert_eq!(verdicts((5, 1), time, again), [expected]);
+        for disturbed in 0..4 {
+            let count = Cell::new(0);
+            let noise = || if count.replace(count.get() + 1) == disturbed { 10.0 } else { 1.0 };
+            let expected = "the link from node1 to node3 runs at 0.50× the median";
+            assert_eq!(verdicts((5, 1), time, |from, to| time(from, to) * noise()), [expected]);
+        }
+    }
+
+    #[test]
+    fn a_link_stays_slow_when_all_links_are_quicker_alone() {
+        let time = slow_where(|from, to| (from, to) == (1, 3));
+        let expected = "the link from node1 to node3 runs at 0.20× the median";
+        assert_eq!(verdicts((5, 1), time, |from, to| time(from, to) / 10.0), [expected]);
     }
 
     #[test]
