@@ -70,28 +70,43 @@ impl MpiEndpoint {
     /// Makes a call that was shaped for this rank and this job.
     #[inline]
     pub(crate) fn collective(&mut self, shaped: Shaped) -> Result<()> {
+        self.collective_after(shaped, || ())
+    }
+
+    /// The same, with `ready` run when nothing but the call is left, so that it can start a clock.
+    #[inline(always)]
+    pub(crate) fn collective_after<T>(
+        &mut self,
+        shaped: Shaped,
+        ready: impl FnOnce() -> T,
+    ) -> Result<T> {
+        macro_rules! when_ready {
+            ($($call:tt)*) => {{
+                let mark = ready();
+                call!($($call)*).map(|()| mark)
+            }};
+        }
         let (comm, byte, word, sum) =
             (self.library.lanes[0][0].0, ffi::byte(), ffi::uint32(), ffi::sum());
         let (len, words) = (shaped.block as c_int, (shaped.block / size_of::<u32>()) as c_int);
         let (send, receive) = shaped.buffers(self.ledger.scratch());
         let (from, to) = (send.as_mut_ptr().cast(), receive.as_mut_ptr().cast());
+        let either = if send.is_empty() { to } else { from };
         // SAFETY: `shaped` gives each buffer the length that the standard asks of this rank, and
         // the calls block.
         unsafe {
             match shaped.call {
-                Call::Barrier => call!(MPI_Barrier(comm)),
-                Call::Broadcast => {
-                    call!(MPI_Bcast(if send.is_empty() { to } else { from }, len, byte, 0, comm))
-                }
-                Call::Reduce => call!(MPI_Reduce(from, to, words, word, sum, 0, comm)),
-                Call::AllReduce => call!(MPI_Allreduce(from, to, words, word, sum, comm)),
-                Call::Gather => call!(MPI_Gather(from, len, byte, to, len, byte, 0, comm)),
-                Call::Scatter => call!(MPI_Scatter(from, len, byte, to, len, byte, 0, comm)),
-                Call::AllGather => call!(MPI_Allgather(from, len, byte, to, len, byte, comm)),
+                Call::Barrier => when_ready!(MPI_Barrier(comm)),
+                Call::Broadcast => when_ready!(MPI_Bcast(either, len, byte, 0, comm)),
+                Call::Reduce => when_ready!(MPI_Reduce(from, to, words, word, sum, 0, comm)),
+                Call::AllReduce => when_ready!(MPI_Allreduce(from, to, words, word, sum, comm)),
+                Call::Gather => when_ready!(MPI_Gather(from, len, byte, to, len, byte, 0, comm)),
+                Call::Scatter => when_ready!(MPI_Scatter(from, len, byte, to, len, byte, 0, comm)),
+                Call::AllGather => when_ready!(MPI_Allgather(from, len, byte, to, len, byte, comm)),
                 Call::ReduceScatter => {
-                    call!(MPI_Reduce_scatter_block(from, to, words, word, sum, comm))
+                    when_ready!(MPI_Reduce_scatter_block(from, to, words, word, sum, comm))
                 }
-                Call::AllToAll => call!(MPI_Alltoall(from, len, byte, to, len, byte, comm)),
+                Call::AllToAll => when_ready!(MPI_Alltoall(from, len, byte, to, len, byte, comm)),
             }
         }
     }
