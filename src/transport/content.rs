@@ -59,16 +59,32 @@ pub(crate) struct Sequenced {
     /// How far out of order one link's messages can be seen: each link of the rank may have a
     /// wildcard receive under way.
     slack: u64,
-    links: Vec<(End, End, Mutex<Numbers>)>,
+    links: Vec<(End, End, Mutex<Numbering>)>,
+}
+
+/// A shorter message may fit another number's content by chance, and take that number. This is
+/// harmless only between messages of one length, so each such length has a series of its own.
+const UNMISTAKABLE_LEN: usize = 8;
+
+#[derive(Default)]
+struct Numbering {
+    series: [Series; UNMISTAKABLE_LEN + 1],
+    arrived: u64,
 }
 
 #[derive(Default)]
-struct Numbers {
+struct Series {
     sent: u64,
     /// One past the highest number received.
     received: u64,
     /// Lower numbers that have not come yet.
     missing: Vec<u64>,
+}
+
+impl Numbering {
+    fn series_of(&mut self, message: &[u8]) -> &mut Series {
+        &mut self.series[message.len().min(UNMISTAKABLE_LEN)]
+    }
 }
 
 impl Sequenced {
@@ -84,22 +100,24 @@ impl Sequenced {
 
 impl Checker for Sequenced {
     fn fill(&self, link: usize, message: &mut [u8]) {
-        let (own, peer, numbers) = &self.links[link];
-        let mut numbers = numbers.lock().expect("a panic ends the job");
-        fill(key((self.seed, own, peer, numbers.sent, message.len())), 0, message);
-        numbers.sent += 1;
+        let (own, peer, numbering) = &self.links[link];
+        let mut numbering = numbering.lock().expect("a panic ends the job");
+        let Series { sent, .. } = numbering.series_of(message);
+        fill(key((self.seed, own, peer, *sent, message.len())), 0, message);
+        *sent += 1;
     }
 
     fn check(&self, link: usize, message: &[u8]) -> Result<()> {
-        let (own, peer, numbers) = &self.links[link];
-        let Numbers { received, missing, .. } = &mut *numbers.lock().expect("a panic ends the job");
-        let len = message.len();
+        let (own, peer, numbering) = &self.links[link];
+        let mut numbering = numbering.lock().expect("a panic ends the job");
+        let (arrived, len) = (numbering.arrived, message.len());
+        let Series { received, missing, .. } = numbering.series_of(message);
         let difference =
             |number| first_difference(key((self.seed, peer, own, number, len)), 0, message);
         let mut candidates = missing.iter().copied().chain(*received..=*received + self.slack);
         let Some(number) = candidates.find(|&number| difference(number).is_none()) else {
             return Err(failed!(
-                "verification failed: message {received} from rank {} ({len} bytes) is wrong at \
+                "verification failed: message {arrived} from rank {} ({len} bytes) is wrong at \
                  byte {}; it was corrupted or cut short, or one was lost, repeated or \
                  misdelivered. Check the link, the adapter and the library",
                 peer.0,
@@ -109,16 +127,16 @@ impl Checker for Sequenced {
         missing.retain(|&other| other != number);
         missing.extend(*received..number);
         *received = (number + 1).max(*received);
+        numbering.arrived += 1;
         Ok(())
     }
 
     fn finish(&self) -> Result<()> {
-        self.links.iter().try_for_each(|(_, (rank, _), numbers)| {
-            match numbers.lock().expect("a panic ends the job").missing.first() {
-                Some(number) => Err(failed!(
-                    "verification failed: message {number} from rank {rank} never came"
-                )),
-                None => Ok(()),
+        self.links.iter().try_for_each(|(_, (rank, _), numbering)| {
+            let numbering = numbering.lock().expect("a panic ends the job");
+            match numbering.series.iter().all(|series| series.missing.is_empty()) {
+                true => Ok(()),
+                false => Err(failed!("verification failed: a message from rank {rank} never came")),
             }
         })
     }
@@ -131,40 +149,58 @@ mod tests {
     use super::*;
     use crate::transport::Peer;
 
-    /// A sender's first three messages, and the checker of a receiver with this slack.
-    fn link(slack: u64) -> ([[u8; 20]; 3], Sequenced) {
+    /// A sender's messages of these lengths, and the checker of a receiver with this slack.
+    fn link<const N: usize>(lens: [usize; N], slack: u64) -> ([Vec<u8>; N], Sequenced) {
         let end = |rank, peer| {
             let wiring = Wiring { threads: vec![vec![Peer::with(peer, 0)]], ..Wiring::default() };
             Sequenced { slack, ..Sequenced::new(&wiring, rank, 1) }
         };
-        let (sender, mut messages) = (end(0, 1), [[0; 20]; 3]);
+        let (sender, mut messages) = (end(0, 1), lens.map(|len| vec![0; len]));
         messages.iter_mut().for_each(|message| sender.fill(0, message));
         (messages, end(1, 0))
     }
 
     #[test]
     fn short_lost_and_repeated_messages_are_caught() {
-        let ([first, second, third], receiver) = link(0);
-        assert!(receiver.check(0, &first[..19]).is_err());
-        assert!(receiver.check(0, &second).is_err());
-        receiver.check(0, &first).unwrap();
-        assert!(receiver.check(0, &first).is_err());
-        assert!(receiver.check(0, &third).is_err());
+        for len in [3, 8, 20] {
+            let ([first, second, third], receiver) = link([len; 3], 0);
+            assert!(receiver.check(0, &first[..len - 1]).is_err());
+            assert!(receiver.check(0, &second).is_err());
+            receiver.check(0, &first).unwrap();
+            assert!(receiver.check(0, &first).is_err());
+            assert!(receiver.check(0, &third).is_err());
+        }
     }
 
     #[test]
     fn threads_may_reorder_but_not_lose() {
-        let ([first, second, third], receiver) = link(2);
-        receiver.check(0, &third).unwrap();
-        receiver.check(0, &first).unwrap();
-        assert!(receiver.check(0, &first).is_err());
-        assert!(receiver.finish().is_err());
-        receiver.check(0, &second).unwrap();
-        receiver.finish().unwrap();
+        for len in [3, 8, 20] {
+            let ([first, second, third], receiver) = link([len; 3], 2);
+            receiver.check(0, &third).unwrap();
+            receiver.check(0, &first).unwrap();
+            assert!(receiver.check(0, &first).is_err());
+            assert!(receiver.finish().is_err());
+            receiver.check(0, &second).unwrap();
+            receiver.finish().unwrap();
+        }
     }
 
     proptest! {
         #![proptest_config(crate::seeded_cases(200))]
+
+        #[test]
+        fn sound_messages_pass_in_any_order_that_threads_can_give(
+            lens in [&[0, 1, 1, 1, 2, 5, 8, 11][..]; 256].map(prop::sample::select),
+            turns in prop::collection::vec(0..4usize, 256),
+        ) {
+            let (messages, receiver) = link(lens, 3);
+            let mut held = [None; 4];
+            let finished = messages.iter().zip(turns).map(|(next, thread)| held[thread].replace(next));
+            for message in finished.collect::<Vec<_>>().into_iter().chain(held).flatten() {
+                receiver.check(0, message).unwrap();
+            }
+            receiver.finish().unwrap();
+        }
 
         #[test]
         fn any_flipped_bit_is_found(seed: u64, start in 0..50usize, len in 1..3000usize, at: usize, bit in 0..8) {
