@@ -151,7 +151,7 @@ forget_other_mpi() {
     current=$("${MPICC:-mpicc}" -show 2>&1 || true)
     [[ -f $stamp && $(<"$stamp") == "$current" ]] && return 0
     if [[ -d ${stamp%/*} ]]; then
-        cargo clean --quiet --manifest-path "$project/Cargo.toml" --profile "$1" -p mpi-sys -p mpi
+        cargo clean --quiet --manifest-path "$project/Cargo.toml" --profile "$1" -p mpi-sys -p mpi -p rankbench
     fi
     mkdir -p "${stamp%/*}"
     printf '%s\n' "$current" >"$stamp"

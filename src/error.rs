@@ -39,6 +39,14 @@ impl Error {
         self
     }
 
+    /// The same error, with another sentence.
+    #[must_use]
+    pub(crate) fn and(mut self, sentence: impl std::fmt::Display) -> Self {
+        let (Self::Failed(text) | Self::Refused(text) | Self::Skipped(text)) = &mut self;
+        *text = format!("{text}. {sentence}").into();
+        self
+    }
+
     /// Ends the job from a place where the other ranks cannot be told. The watchdog reports it.
     pub(crate) fn raise(self) -> ! {
         std::panic::panic_any(self)

@@ -72,7 +72,7 @@ pub fn name_of(choice: &impl ValueEnum) -> String {
 
 /// The values of a list of numbers and ranges, in order, each once.
 fn sweep(text: &str, number: fn(&str) -> Result<u64, String>) -> Result<Vec<u64>, String> {
-    let mut values = vec![];
+    let mut values = indexmap::IndexSet::new();
     for item in items(text)? {
         let range = ["..", "-", ":"].iter().find_map(|mark| item.split_once(mark));
         let (first, rest) = range.filter(|(first, _)| !first.is_empty()).unwrap_or((item, item));
@@ -86,19 +86,24 @@ fn sweep(text: &str, number: fn(&str) -> Result<u64, String>) -> Result<Vec<u64>
         }
         let next = |&value: &u64| value.checked_add(step.unwrap_or(value.max(1)));
         for value in std::iter::successors(Some(low), next).take_while(|&value| value <= high) {
-            if !values.contains(&value) {
-                values.push(value);
-            }
+            values.insert(value);
             if values.len() > MAX_POINTS {
                 return Err(format!("that is over {MAX_POINTS} values; use a larger step"));
             }
         }
     }
-    Ok(values)
+    Ok(values.into_iter().collect())
 }
 
-fn items(text: &str) -> Result<Vec<&str>, String> {
+/// The items of a list. Nobody writes one as `000` or `024`, so that is part of a larger number.
+pub(crate) fn items(text: &str) -> Result<Vec<&str>, String> {
     let items: Vec<_> = text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+    let is_group = |item: &&str| matches!(item.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    if let Some([first, group]) = items.windows(2).find(|pair| is_group(&pair[1])) {
+        return Err(format!(
+            "a comma parts the items of a list, so '{first},{group}' would be two; write {first}{group}"
+        ));
+    }
     if items.is_empty() { Err("the list is empty".into()) } else { Ok(items) }
 }
 
@@ -188,6 +193,9 @@ mod tests {
             ("1..1G+1", "larger step"),
             ("99999999999T", "too large"),
             (",", "empty"),
+            ("1,000", "write 1000"),
+            ("8,4,096", "write 4096"),
+            ("1..1,024", "write 1..1024"),
         ];
         for (text, fix) in cases {
             assert!(sizes(text).unwrap_err().contains(fix), "{text}: {:?}", sizes(text));

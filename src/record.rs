@@ -103,6 +103,11 @@ pub struct Outcome {
     pub messages_per_second: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes_per_second: Option<f64>,
+    /// Of rates: all that was delivered over all timed seconds, stalls included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sustained_messages_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sustained_bytes_per_second: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<Tail>,
     #[serde(default)]
@@ -110,8 +115,12 @@ pub struct Outcome {
     /// Payload messages or operations in the timed samples, over all ranks.
     #[serde(default)]
     pub messages: u64,
+    /// Whether data was checked, and none was wrong.
     #[serde(default)]
     pub verified: bool,
+    /// Messages or operations whose data was checked, timed or not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verified_messages: Option<u64>,
     /// Words from [`flag`].
     #[serde(default)]
     pub flags: Vec<String>,
@@ -139,6 +148,12 @@ pub mod flag {
     pub const UNSTABLE: &str = "unstable";
     /// The interval is missing, or wider than was asked for.
     pub const IMPRECISE: &str = "imprecise";
+    /// The mean time is well above the median, for the job, a rank or a link.
+    pub const STALLS: &str = "stalls";
+    /// Two busy threads were hardware threads of one core.
+    pub const SHARED_CORE: &str = "shared-core";
+    /// A thread that had a CPU of its own kept losing it to something else.
+    pub const SHARED_CPU: &str = "shared-cpu";
     /// A machine had fewer CPUs than busy threads.
     pub const OVERSUBSCRIBED: &str = "oversubscribed";
     /// Some of the ranks that talk share a host.
@@ -169,7 +184,7 @@ pub struct Time {
     pub median: f64,
     pub min: f64,
     pub max: f64,
-    /// A 95% interval for the median within this launch; none under six samples.
+    /// A 95% interval for the median within this launch; none under six rounds.
     pub ci95: Option<[f64; 2]>,
 }
 
@@ -201,6 +216,14 @@ pub struct RankOutcome {
     /// This rank's rate as a fraction of the sum over the ranks that compete with it.
     #[serde(default)]
     pub share: Option<f64>,
+    /// Of rates: all of this rank's messages over all of its timed seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sustained_messages_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sustained_bytes_per_second: Option<f64>,
+    /// How often the kernel took a CPU from one of the rank's threads in the timed samples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub involuntary_switches: Option<u64>,
 }
 
 /// The figure of one link: half a round trip, or the time per message from `from` to `to`.
@@ -208,8 +231,18 @@ pub struct RankOutcome {
 pub struct LinkOutcome {
     pub from: usize,
     pub to: usize,
+    /// The median sample, and its bandwidth.
     pub time: f64,
     pub bytes_per_second: f64,
+    /// The rest are of rates only. This is the time of the quickest sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_time: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sustained_messages_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sustained_bytes_per_second: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<u32>,
 }
 
 /// An event count over the timed samples, summed over the ranks that read it.
@@ -246,6 +279,9 @@ pub struct Check {
     pub passed: bool,
     /// The worst figure among the headline and the pairs, with its unit.
     pub worst: String,
+    /// The same before the point was measured again, if it missed this limit at first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_worst: Option<String>,
     /// The hosts of the pairs that missed the limit or, if none did, of the worst pair.
     pub hosts: Vec<String>,
 }
@@ -259,6 +295,13 @@ impl Record {
     /// The name of the host on which `rank` ran.
     pub fn host(&self, rank: usize) -> &str {
         self.ranks.get(rank).map_or("?", |rank| &rank.host)
+    }
+}
+
+impl LinkOutcome {
+    /// The time per message that the link is judged by: for a rate, the sustained one.
+    pub fn judged_time(&self) -> f64 {
+        self.sustained_messages_per_second.map_or(self.time, f64::recip)
     }
 }
 

@@ -26,6 +26,8 @@ fn a_request_that_cannot_run_is_refused() {
         (2, "ping-pong --mq-stats", &["add --transport psm2"]),
         (2, "bandwidth --post-list 4", &["--post-list has no meaning on mpi"]),
         (2, "allreduce --transport psm2", &["lacks collectives", "--transport mpi"]),
+        (2, "ping-pong --sizes 1,000", &["would be two", "write 1000"]),
+        (2, "barrier --verify all", &["no data to check"]),
         (2, "cas --sizes 16", &["8 bytes"]),
         (2, "write --region 1K --sizes 4K", &["give --region 4096 or more"]),
         (

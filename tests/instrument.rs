@@ -2,13 +2,8 @@
 
 mod support;
 
-use rankbench::record::Record;
-use support::{Scratch, across_hosts, mpirun, spied};
-
-fn launch_spied(scratch: &Scratch, ranks: usize, settings: &str, arguments: &str) -> support::Ran {
-    let spy = spied(settings);
-    scratch.run(&format!("{} {spy} rankbench {arguments}", mpirun(ranks)))
-}
+use rankbench::record::{Outcome, Record};
+use support::{Scratch, across_hosts, assert_near, has_flag, measure};
 
 #[test]
 fn reported_counts_equal_the_calls_really_made() {
@@ -31,9 +26,9 @@ fn reported_counts_equal_the_calls_really_made() {
     ];
     for (ranks, arguments, size) in cases {
         let scratch = Scratch::new();
-        let record =
-            launch_spied(&scratch, ranks, "SPY_COUNTS=counts", &format!("{arguments} --json -"))
-                .record();
+        let record = scratch
+            .launch_spied(ranks, "SPY_COUNTS=counts", &format!("{arguments} --json -"))
+            .record();
         let reported: u64 = record
             .results
             .iter()
@@ -72,7 +67,8 @@ fn one_spoiled_message_fails_the_run() {
     ];
     for (fault, arguments) in cases {
         let scratch = Scratch::new();
-        let ran = launch_spied(&scratch, 2, fault, &format!("{arguments} --reps 1"))
+        let ran = scratch
+            .launch_spied(2, fault, &format!("{arguments} --reps 1"))
             .failed_with(1, &["verification failed"]);
         assert!(!ran.stdout.contains("median"), "no figure may come of it");
     }
@@ -80,13 +76,183 @@ fn one_spoiled_message_fails_the_run() {
 
 #[test]
 fn a_lost_message_fails_the_run() {
-    let ran = launch_spied(
-        &Scratch::new(),
+    let ran = Scratch::new().launch_spied(
         2,
         "SPY_FAULT=lose SPY_SKIP=3",
         "bandwidth --sizes 8 --timeout 1s",
     );
     ran.failed_with(1, &["bandwidth on mpi, 8 B", "waiting for rank 1", "lost"]);
+}
+
+#[test]
+fn data_that_goes_wrong_after_the_first_check_fails_the_run() {
+    let later =
+        ["ping-pong --sizes 64", "allreduce --sizes 64", "all-pairs --sizes 64 --latency-size 64"];
+    let later = later.map(|arguments| ("SPY_FAULT=corrupt SPY_SKIP=6", arguments));
+    // Only in the timed samples, which no pass that verifies can see.
+    let timed = [
+        ("SPY_FAULT=corrupt SPY_STALE=1", "ping-pong --sizes 64"),
+        ("SPY_FAULT=corrupt SPY_STALE=1", "bandwidth --sizes 70000 --buffers rotate"),
+        ("SPY_FAULT=corrupt SPY_STALE=1", "bandwidth --sizes 64 --bidirectional"),
+        ("SPY_FAULT=corrupt SPY_STALE=1 SPY_RANK=1", "probe --sizes 64"),
+        ("SPY_FAULT=corrupt SPY_STALE=1", "bisection --sizes 64 --bidirectional"),
+        ("SPY_FAULT=corrupt SPY_STALE=1", "allreduce --sizes 64"),
+        ("SPY_FAULT=corrupt SPY_STALE=1 SPY_RANK=1", "write --sizes 64"),
+        ("SPY_FAULT=lose SPY_STALE=1 SPY_RANK=1", "write --sizes 64 --access random"),
+        ("SPY_FAULT=lose SPY_SKIP=200 SPY_RANK=1", "write --sizes 1 --window 64"),
+        ("SPY_FAULT=lose SPY_SKIP=200 SPY_RANK=1", "read --sizes 64 --window 64"),
+        (
+            "SPY_FAULT=corrupt SPY_SKIP=129",
+            "scatter-gather --sizes 64 --chunks 2 --window 64 --region 1M --mode copy-out",
+        ),
+    ];
+    for (fault, arguments) in later.into_iter().chain(timed) {
+        let scratch = Scratch::new();
+        let arguments = format!("{arguments} --messages 100 --reps 3 --json r.json");
+        scratch
+            .launch_spied(2, &format!("{fault} SPY_MANY=0"), &arguments)
+            .failed_with(1, &["verification failed"]);
+        let record = scratch.record("r.json");
+        assert!(
+            record.error.unwrap().contains("verification failed") && record.results.is_empty(),
+            "{arguments}"
+        );
+    }
+}
+
+#[test]
+fn a_point_whose_last_check_fails_is_not_verified() {
+    let (scratch, arguments) =
+        (Scratch::new(), "ping-pong --sizes 64 --messages 10 --reps 2 --json r.json");
+    scratch.launch(2, arguments).exited(0);
+    let outcome = scratch.record("r.json").results.remove(0);
+    let sent = (outcome.messages + outcome.resolved["untimed_messages"].as_u64().unwrap()) / 2;
+    let last = format!("SPY_FAULT=corrupt SPY_SKIP={}", sent - 1);
+    scratch.launch_spied(2, &last, arguments).failed_with(1, &["verification failed"]);
+    let outcome = scratch.record("r.json").results.remove(0);
+    assert_eq!((outcome.samples, outcome.verified), (2, false));
+}
+
+#[test]
+fn verify_all_checks_every_message_and_says_so() {
+    let patterns = [
+        "ping-pong",
+        "bandwidth --bidirectional",
+        "fan-in",
+        "probe",
+        "write",
+        "read",
+        "allreduce",
+        "all-pairs",
+        "scatter-gather --chunks 2 --region 1M",
+    ];
+    for pattern in patterns {
+        let record = measure(3, &format!("{pattern} --sizes 64 --reps 2 --verify all"));
+        for outcome in record.results {
+            let all = outcome.messages + outcome.resolved["untimed_messages"].as_u64().unwrap();
+            assert_eq!(outcome.verified_messages, Some(all), "{pattern}");
+        }
+    }
+    let arguments = "bandwidth --sizes 64 --window 8 --messages 1000 --reps 1";
+    let (scratch, one_timed) = (Scratch::new(), "SPY_FAULT=corrupt SPY_SKIP=2500");
+    scratch
+        .launch_spied(2, one_timed, &format!("{arguments} --verify all"))
+        .failed_with(1, &["verification failed"]);
+    scratch
+        .launch(2, &format!("{arguments} --verify all"))
+        .exited(0)
+        .prints(&["the figures include filling and checking"]);
+    let checked = measure(2, arguments).results[0].verified_messages;
+    assert_eq!(
+        checked,
+        Some(17 + 1 + 9),
+        "the first check, the last timed message, the last check"
+    );
+}
+
+#[test]
+fn a_link_that_is_dead_half_the_time_reads_half_and_fails_its_limit() {
+    let (scratch, link) = (Scratch::new(), "SPY_LINK=1000000000");
+    let arguments =
+        |pattern| format!("{pattern} --sizes 256K --limit 'bandwidth > 700 MB/s' --json r.json");
+    for pattern in ["bandwidth", "all-pairs"] {
+        let ran = scratch.launch_spied(2, &format!("{link} SPY_DEAD=50"), &arguments(pattern));
+        ran.exited(3).prints(&["sustained median best", "stalls", "FAIL"]);
+        let outcome = scratch.record("r.json").results.pop().unwrap();
+        let median = outcome.bytes_per_second.unwrap();
+        assert_near(Some(median), 1e9, [0.85, 1.01]);
+        let ranks = outcome.per_rank.iter().map(|rank| rank.sustained_bytes_per_second);
+        let links = outcome.links.iter().map(|link| link.sustained_bytes_per_second);
+        for sustained in ranks.chain(links).chain([outcome.sustained_bytes_per_second]) {
+            assert_near(sustained, median / 2.0, [0.8, 1.25]);
+        }
+        let osu = scratch.run("rankbench show r.json --osu").exited(0);
+        osu.prints(&[&format!("262144 {:.2}", outcome.sustained_bytes_per_second.unwrap() / 1e6)]);
+    }
+    let latency = "ping-pong --sizes 256K --json -";
+    let record = scratch.launch_spied(2, &format!("{link} SPY_DEAD=50"), latency).record();
+    assert!(has_flag(&record.results[0], "stalls"));
+}
+
+#[test]
+fn a_judged_point_is_watched_and_a_miss_is_measured_again() {
+    let timed_seconds =
+        |it: &Outcome| it.messages as f64 / it.sustained_messages_per_second.unwrap();
+    let record = measure(2, "bandwidth --sizes 8,64,4K --limit 'rate > 1'");
+    assert!(record.results.iter().all(|it| timed_seconds(it) >= 0.5));
+    assert!(timed_seconds(&measure(2, "bandwidth --sizes 8").results[0]) > 0.3);
+
+    let spell = "SPY_LINK=1000000000 SPY_FAULT=delay SPY_SKIP=500 SPY_MANY=280 SPY_MICROS=2000";
+    let arguments = "bandwidth --sizes 256K --limit 'bandwidth > 750 MB/s' --json -";
+    let check = Scratch::new().launch_spied(2, spell, arguments).record().checks.remove(0);
+    assert!(check.passed && check.first_worst.is_some(), "{check:?}");
+}
+
+#[test]
+fn the_window_follows_the_delay_upwards_and_a_given_one_stays() {
+    // A window of 64 takes 262 µs, and then waits for 1000.
+    let measured = |options: &str| {
+        let arguments = format!("bandwidth --sizes 4K {options} --json -");
+        let link = "SPY_LINK=1000000000 SPY_ACK=1000";
+        Scratch::new().launch_spied(2, link, &arguments).record().results.remove(0)
+    };
+    let (automatic, given) = (measured(""), measured("--window 64"));
+    assert!(
+        automatic.resolved["window"].as_u64().unwrap() >= 1024 && given.resolved["window"] == 64
+    );
+    assert!(automatic.bytes_per_second.unwrap() > 2.5 * given.bytes_per_second.unwrap());
+    assert_eq!(measured("--messages 5 --reps 1").resolved["window"], 5);
+}
+
+#[test]
+fn a_slow_first_contact_does_not_shorten_the_batches() {
+    let arguments = "all-pairs --sizes 8 --serial --json r.json";
+    let scratch = Scratch::new();
+    assert!([0, 3].contains(&scratch.launch_spied(3, "SPY_CONNECT=25", arguments).status));
+    for outcome in scratch.record("r.json").results {
+        let messages = outcome.messages / outcome.links.len() as u64;
+        assert!(messages > 1000 && outcome.resolved["batch"].as_u64().unwrap() > 50, "{outcome:?}");
+        assert!(outcome.links.iter().all(|link| link.time < 50e-6), "{:?}", outcome.links);
+    }
+}
+
+/// Each send takes 0.5 ms from some call on, so the calls after that one measure the time.
+#[test]
+fn a_link_that_slows_down_ends_its_point_after_one_more_batch() {
+    for pattern in ["ping-pong", "bandwidth"] {
+        let (scratch, before) = (Scratch::new(), 20_000);
+        let slowed = format!(
+            "SPY_FAULT=delay SPY_SKIP={before} SPY_MANY=0 SPY_MICROS=500 SPY_COUNTS=counts"
+        );
+        let arguments = format!("{pattern} --sizes 8 --max-time 50ms --json -");
+        let outcome = scratch.launch_spied(2, &slowed, &arguments).record().results.remove(0);
+        let counts = scratch.text("counts");
+        let calls =
+            counts.lines().map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap());
+        let (late, batch) =
+            (calls.max().unwrap() - before, outcome.resolved["batch"].as_u64().unwrap());
+        assert!(late <= batch + 400, "{pattern}: {late} slow sends, with a batch of {batch}");
+    }
 }
 
 fn shaped(host: &str, megabits: u32) -> String {

@@ -4,11 +4,7 @@ mod support;
 
 use itertools::Itertools;
 use rankbench::record::{Outcome, figure};
-use support::{Scratch, across_hosts, campaign, example, launch, measure, mpirun};
-
-fn has_flag(outcome: &Outcome, word: &str) -> bool {
-    outcome.flags.iter().any(|flag| flag == word)
-}
+use support::{Scratch, across_hosts, campaign, example, has_flag, launch, measure, mpirun};
 
 #[test]
 fn the_default_sweep_has_an_interval_on_every_point() {
@@ -34,7 +30,7 @@ fn the_default_sweep_has_an_interval_on_every_point() {
                 < 1e-9
         );
         assert!(
-            outcome.verified && has_flag(outcome, "same-host") && outcome.round_medians.len() >= 3
+            outcome.verified && has_flag(outcome, "same-host") && outcome.round_medians.len() >= 6
         );
     }
     assert!(record.ranks.iter().all(|rank| !rank.cpus.is_empty() && !rank.host.is_empty()));
@@ -249,5 +245,16 @@ fn the_example_adds_its_ring_to_the_built_in_patterns() {
 fn random_combinations_finish_verified_with_counts_that_add_up() {
     for (ranks, steps) in [(2, 120), (3, 80), (4, 40), (5, 30), (6, 20), (7, 20)] {
         campaign::run("mpi", ranks, steps);
+    }
+}
+
+#[test]
+fn a_point_whose_time_is_up_at_once_still_gets_a_verified_sample() {
+    let registry = rankbench::patterns::built_in();
+    let others = ["registration", "all-pairs", "bisection"];
+    for about in registry.patterns().filter(|about| !others.contains(&about.name)) {
+        let rest = if about.name == "scatter-gather" { "--chunks 2 --region 1M" } else { "" };
+        let record = measure(2, &format!("{} {rest} --max-time 1us", about.name));
+        assert!(record.results.iter().all(|outcome| outcome.samples > 0), "{}", about.name);
     }
 }

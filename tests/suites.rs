@@ -70,6 +70,41 @@ fn a_dry_run_lists_the_points_without_a_launcher() {
 }
 
 #[test]
+fn a_dry_run_refuses_what_no_job_could_run() {
+    let dry_run = |arguments| Scratch::new().run(&format!("rankbench {arguments} --dry-run"));
+    for (arguments, phrase) in [
+        ("ping-pong --sizes 8,2G", "beyond MPI's limit"),
+        ("scatter-gather --sizes 128M --chunks 32", "beyond MPI's limit"),
+        ("cas --sizes 16", "8 bytes"),
+        ("allreduce --sizes 3", "multiple of 4"),
+        ("write --region 1K --sizes 4K", "--region 4096"),
+    ] {
+        dry_run(arguments).failed_with(2, &[phrase]);
+    }
+    dry_run("fan-in --receivers 5000 --receiver-mode processes").exited(0);
+    dry_run("all-pairs --per-host").exited(0);
+}
+
+#[test]
+fn a_plan_with_too_many_points_is_refused_in_little_memory() {
+    let scratch = Scratch::new();
+    scratch
+        .write("plan.toml", &"[[step]]\npattern = 'ping-pong'\nsizes = '1..4096+1'\n".repeat(3000));
+    scratch
+        .run("ulimit -v 2000000; rankbench suite plan.toml --dry-run")
+        .failed_with(2, &["line 73", "over 100000 points"]);
+}
+
+#[test]
+fn the_help_describes_every_command() {
+    let registry = rankbench::patterns::built_in();
+    let lines = registry.patterns().map(|it| format!("{} {}", it.name, it.summary)).collect_vec();
+    let help = Scratch::new().run("rankbench --help").exited(0);
+    help.prints(&lines.iter().map(String::as_str).collect_vec())
+        .prints(&["suite Run a built-in suite"]);
+}
+
+#[test]
 fn built_in_suites_run_and_skip_what_cannot() {
     for (name, level) in [
         ("quick", "single"),

@@ -31,8 +31,8 @@ fn race_against(bench: &Bench, names: [&str; 2], size: usize, ranks: usize, thre
     };
     let messages = (bytes / size.max(1)).clamp(1, most).next_multiple_of(window);
     // A small message's cost depends on its place in the library's ring of 32 or 64, which moves on
-    // with each sample's barriers. These go all the way round, in each of our five rounds too.
-    let samples = if size <= 8 && ranks * threads == 2 { 160 } else { 21 };
+    // with each sample's barriers. These go all the way round, in each of our six rounds too.
+    let samples = if size <= 8 && ranks * threads == 2 { 192 } else { 21 };
     let mut arguments = match name {
         "bidirectional" => "bandwidth --bidirectional".into(),
         "mprobe" | "bounded" | "locked" => format!("probe --strategy {name}"),

@@ -66,15 +66,19 @@ pub(super) enum Parsed {
 }
 
 pub(super) fn command(registry: &Registry) -> Command {
-    let patterns = registry.0.iter().map(|entry| RunOptions::augment_args(step::command(entry)));
-    let suite = Command::new("suite")
+    // Adding a group of options replaces the description, so that comes last.
+    let patterns = registry
+        .0
+        .iter()
+        .map(|entry| RunOptions::augment_args(step::command(entry)).about(entry.about.summary));
+    let suite = RunOptions::augment_args(SuiteOptions::command(Command::new("suite")))
         .about("Run a built-in suite or a plan file, in one launch into one record");
     let doctor = Command::new("doctor")
         .about("Show how each host is set up, and what will fail; changes nothing");
     let command = Command::new("rankbench")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommands(patterns)
-        .subcommands([RunOptions::augment_args(SuiteOptions::command(suite)), doctor]);
+        .subcommands([suite, doctor]);
     Offline::augment_subcommands(command)
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .long_about(None)

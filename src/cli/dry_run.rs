@@ -1,24 +1,29 @@
 //! What a request would measure, and for how long.
 
 use super::command::Request;
+use crate::harness::check_without_hosts;
+use crate::host::launcher::Launcher;
 use crate::pattern::Registry;
 use crate::{Result, units};
 
 /// The points of a request, and the longest that they can take.
 pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
-    let steps = match request {
-        Request::Pattern(step, _) => vec![*step],
-        Request::Suite(suite, _) => suite.steps(registry, &suite.text()?)?,
-        Request::Doctor => vec![],
+    let (steps, seed) = match request {
+        Request::Pattern(step, options) => (vec![*step], options.seed),
+        Request::Suite(suite, options) => (suite.steps(registry, &suite.text()?)?, options.seed),
+        Request::Doctor => (vec![], 0),
     };
+    let ranks = Launcher::detect().map(|launcher| launcher.size).filter(|&ranks| ranks > 1);
+    steps.iter().try_for_each(|step| check_without_hosts(step, ranks, seed))?;
     let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
     for step in &steps {
         let is_fixed =
             step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.survey.is_some());
-        let seconds = step
-            .sampling
-            .max_time
-            .map_or(step.sampling.budget, |time| time.as_secs_f64() * step.points.len() as f64);
+        let watched = step.points.iter().map(|spec| step.watch(spec)).sum::<f64>();
+        let seconds = match step.sampling.max_time {
+            Some(time) => time.as_secs_f64() * step.points.len() as f64,
+            None => step.sampling.budget.max(watched),
+        };
         let time = match is_fixed {
             true => "a fixed amount of work".into(),
             false => format!("at most {} s", units::number(seconds)),
@@ -40,7 +45,7 @@ pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
     };
     Ok(text
         + &format!(
-            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples.\n",
+            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples.\nA point that misses a limit is measured twice.\n",
             units::number(total)
         ))
 }

@@ -1,89 +1,131 @@
 //! The commands that run under the launcher, from starting MPI to the exit status.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::command::{Request, ThreadLevel};
 use super::measure::measure;
 use super::{complain, verdict};
-use crate::harness::{Output, Step, Watchdog};
+use crate::harness::{Journal, Output, Phase, Step, Watchdog};
 use crate::host::launcher::Launcher;
-use crate::host::{doctor, machine};
+use crate::host::{doctor, machine, names};
 use crate::pattern::Registry;
-use crate::transport::TRANSPORTS;
 use crate::transport::content::key;
-use crate::transport::mpi::{Control, Scope};
-use crate::{Result, refused};
+use crate::transport::mpi::{self, Control, Scope};
+use crate::transport::{Kind, TRANSPORTS};
+use crate::{Error, Result, refused};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Even a request that is wrong starts MPI, so that the ranks can agree on one message.
-pub(super) fn run(registry: &Registry, words: &[String], request: Result<Request>) -> u8 {
+pub(super) fn run(
+    registry: &Registry,
+    words: &[String],
+    request: Result<Request>,
+    journal: Option<Arc<Journal>>,
+) -> u8 {
     let (launcher, host) = (Launcher::detect(), machine::host_name());
     let options = match &request {
         Ok(Request::Pattern(_, options) | Request::Suite(_, options)) => Some(options),
         _ => None,
     };
-    let wants_threads = match options.and_then(|options| options.thread_level) {
-        Some(level) => level == ThreadLevel::Multiple,
-        None => request.as_ref().is_ok_and(|request| needs_threads(registry, request)),
-    };
+    let (needs_threads, transports) =
+        request.as_ref().map_or((false, vec![]), |it| needs(registry, it));
+    let level = options.and_then(|options| options.thread_level);
+    let wants_threads = level.map_or(needs_threads, |level| level == ThreadLevel::Multiple);
     TRANSPORTS
         .iter()
-        .filter(|kind| request.as_ref().is_ok_and(|it| may_use(it, kind.name)))
+        .filter(|kind| transports.contains(&kind.name))
         .for_each(|kind| (kind.prepare)());
     let (timeout, launched_rank) =
         (options.map_or(DEFAULT_TIMEOUT, |it| it.timeout), launcher.map_or(0, |it| it.rank));
     machine::steady_the_heap();
-    let watchdog = Watchdog::start(timeout, launched_rank, host.clone());
+    let watchdog = match Watchdog::start(timeout, launched_rank, host.clone()) {
+        Ok(watchdog) => watchdog,
+        Err(error) => {
+            return complain_alone(
+                &journal.map_or(error.clone(), |it| it.fail(error)),
+                launched_rank == 0,
+                true,
+            );
+        }
+    };
+    watchdog.protect(journal);
+    // With the wrong library, even starting it may crash.
+    if let Some(Err(error)) = options.map(|_| mpi::check_library(&Control::library())) {
+        error.raise();
+    }
     let mut control = Control::start(wants_threads, host, watchdog.control_pulse());
-    if let Some(Err(error)) =
-        launcher.map(|launcher| launcher.check(control.size, &Control::library()))
+    let is_doctor = matches!(request, Ok(Request::Doctor));
+    if let Some((error, speaks)) =
+        launcher.and_then(|it| it.mismatch(control.size, is_doctor, &Control::library()))
     {
         control.finish();
-        if launched_rank == 0 {
-            return complain(&error);
-        }
-        // Exiting first could get the copy that speaks killed before it has.
-        std::thread::sleep(Duration::from_secs(2));
-        return error.status();
+        return complain_alone(&watchdog.give_up(error), speaks, false);
     }
-    watchdog.set_rank(control.rank);
-    watchdog.enter(Some("the start".into()), Duration::ZERO);
-    let status = same_everywhere(&control, words).and_then(|()| match control.agree(request)? {
-        Request::Doctor => examine(&control),
-        Request::Pattern(step, options) => {
-            measure(&mut control, &watchdog, words, vec![*step], &options, None)
-        }
-        Request::Suite(suite, options) => {
-            let steps = suite.steps(registry, &control.broadcast(0, || suite.text())?)?;
-            measure(&mut control, &watchdog, words, steps, &options, Some(&suite))
+    watchdog.set_place(control.rank, &control.host);
+    watchdog.enter(Phase::Working("the start".into()), Duration::ZERO);
+    let status = same_everywhere(&control, words).and_then(|()| {
+        label_host(&mut control, &watchdog);
+        match control.agree(request)? {
+            Request::Doctor => examine(&control),
+            Request::Pattern(step, options) => {
+                measure(&mut control, &watchdog, words, vec![*step], &options, None)
+            }
+            Request::Suite(suite, options) => {
+                let steps = suite.steps(registry, &control.broadcast(0, || suite.text())?)?;
+                measure(&mut control, &watchdog, words, steps, &options, Some(&suite))
+            }
         }
     });
-    let status = status
-        .unwrap_or_else(|error| if control.rank == 0 { complain(&error) } else { error.status() });
+    watchdog.enter(Phase::Writing, Duration::ZERO);
+    let status = status.unwrap_or_else(|error| match control.rank {
+        0 => complain(&watchdog.give_up(error)),
+        _ => error.status(),
+    });
     control.barrier(|| ());
-    watchdog.conclude(status);
+    watchdog.enter(Phase::stopping(status, control.size, timeout), Duration::ZERO);
     control.finish();
     status
 }
 
-/// A plan file is not known yet: only rank 0 has it, and sharing it takes MPI.
-fn needs_threads(registry: &Registry, request: &Request) -> bool {
+/// Ends a rank that cannot agree with the others. Exiting first could get the one that `speaks`
+/// killed before it has. If this one is still there then, it may be the only one with the error.
+fn complain_alone(error: &Error, speaks: bool, may_be_alone: bool) -> u8 {
+    if !speaks {
+        std::thread::sleep(Duration::from_secs(2));
+    }
+    if speaks || may_be_alone { complain(error) } else { error.status() }
+}
+
+/// Whether several threads call MPI, and the transports, as far as this rank can tell before MPI
+/// starts. All ranks must ask for one thread level, so a plan file has no say in that.
+fn needs(registry: &Registry, request: &Request) -> (bool, Vec<&'static str>) {
+    let of = |steps: &[Step]| {
+        let kinds =
+            steps.iter().flat_map(|step| &step.transports).map(|(kind, _): &(&Kind, _)| kind.name);
+        (steps.iter().any(Step::needs_mpi_threads), kinds.collect())
+    };
     match request {
-        Request::Pattern(step, _) => step.needs_mpi_threads(),
-        Request::Suite(suite, _) if suite.is_built_in() => suite
-            .text()
-            .and_then(|text| suite.steps(registry, &text))
-            .is_ok_and(|steps| steps.iter().any(Step::needs_mpi_threads)),
-        _ => false,
+        Request::Pattern(step, _) => of(std::slice::from_ref(step)),
+        Request::Suite(suite, _) if suite.is_built_in() => {
+            of(&suite.steps_here(registry).unwrap_or_default())
+        }
+        Request::Suite(suite, _) => (
+            false,
+            suite.steps_here(registry).map_or_else(|| suite.transports(), |steps| of(&steps).1),
+        ),
+        Request::Doctor => (false, vec![]),
     }
 }
 
-fn may_use(request: &Request, transport: &str) -> bool {
-    match request {
-        Request::Pattern(step, _) => step.transports.iter().any(|(kind, _)| kind.name == transport),
-        Request::Suite(..) => true,
-        Request::Doctor => false,
+/// Gives hosts that have one name a label each.
+fn label_host(control: &mut Control, watchdog: &Watchdog) {
+    let hosts = control.gather(Scope::Job, &names::Identity::here());
+    let labels = control.broadcast(0, || names::labels_of_namesakes(&hosts));
+    if let Some(label) = labels.get(&control.rank) {
+        control.host.clone_from(label);
+        watchdog.set_place(control.rank, label);
     }
 }
 
@@ -104,7 +146,8 @@ fn same_everywhere(control: &Control, words: &[String]) -> Result<()> {
 }
 
 fn examine(control: &Control) -> Result<u8> {
-    let facts = control.gather(Scope::Job, &doctor::Facts::gather(&Control::library()));
+    let facts =
+        control.gather(Scope::Job, &doctor::Facts::gather(&control.host, &Control::library()));
     control.broadcast(0, || {
         let diagnosis = doctor::report(&facts);
         Output::stdout()

@@ -1,15 +1,15 @@
 //! A launch that measures: its outputs, its record, and its steps in turn.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use itertools::Itertools;
 
 use super::command::RunOptions;
 use super::suite::Suite;
-use super::verdict;
-use crate::harness::{Bench, Format, Journal, Output, Site, Step, Watchdog};
-use crate::record::{FORMAT, Rank, Record, Run};
+use super::{outputs, verdict};
+use crate::harness::{Bench, Journal, Output, Phase, Site, Step, Watchdog};
+use crate::record::{Rank, Record, Run};
 use crate::report::table;
 use crate::transport::mpi::Control;
 use crate::{Result, refused};
@@ -27,7 +27,7 @@ pub(super) fn measure(
     let control = site.control;
     let mut tables: Option<Output> = None;
     if control.rank == 0 {
-        let opened = outputs(options, suite).and_then(|outputs| {
+        let opened = outputs::open(options, suite).and_then(|outputs| {
             let record = blank_record(control, words, &steps, options, suite, ranks);
             let record = suite.iter().try_fold(record, |record, suite| suite.resumed(record))?;
             tables = outputs.iter().all(|(_, output)| !output.is_stdout()).then(Output::stdout);
@@ -37,7 +37,7 @@ pub(super) fn measure(
     } else {
         control.agree(Ok(()))?;
     }
-    site.journal.iter().for_each(|journal| watchdog.protect(journal.clone()));
+    watchdog.protect(site.journal.clone());
     let style = table::Style { per_rank: options.per_rank, markdown: false };
     let print = |step| {
         let printed = site.journal.as_ref().zip(tables.as_ref()).map(|(journal, to)| {
@@ -45,12 +45,12 @@ pub(super) fn measure(
         });
         control.agree(printed.unwrap_or(Ok(())))
     };
-    let ran = run_steps(&site, &steps, print);
+    run_steps(&site, &steps, print)?;
 
-    watchdog.enter(None, Duration::ZERO);
+    watchdog.enter(Phase::Writing, Duration::ZERO);
     control.broadcast(0, || {
         let journal = site.journal.as_ref().expect("rank 0 has it");
-        ran.clone().and(journal.close(ran.as_ref().err()))?;
+        journal.close()?;
         let (is_bad, verdicts) =
             journal.read(|record| (record.has_findings(), table::verdicts(record, style)));
         match &tables {
@@ -71,13 +71,13 @@ fn run_steps(site: &Site, steps: &[Step], finished: impl Fn(usize) -> Result<()>
         .broadcast(0, || site.journal.as_ref().map(|journal| journal.read(is_complete)))
         .unwrap_or_default();
     let prepare = |(index, step): (usize, _)| {
+        site.watchdog.enter(Phase::Working("the start".into()), Duration::ZERO);
         (!done[index]).then(|| Bench::prepare(site, step, index)).transpose()
     };
     let benches: Vec<_> = steps.iter().enumerate().map(prepare).try_collect()?;
     benches.into_iter().enumerate().try_for_each(|(index, bench)| {
         bench.map_or(Ok(()), Bench::run)?;
-        // Printing waits for whoever reads it, as long as that takes to start with.
-        site.watchdog.enter(None, Duration::ZERO);
+        site.watchdog.enter(Phase::Writing, Duration::ZERO);
         finished(index)
     })
 }
@@ -105,30 +105,6 @@ fn check_thread_level(control: &Control, steps: &[Step], options: &RunOptions) -
     Err(threaded.locate(error))
 }
 
-fn outputs(options: &RunOptions, suite: Option<&Suite>) -> Result<Vec<(Format, Output)>> {
-    let json = options.json.as_ref().or(suite.and_then(|suite| suite.resume.as_ref()));
-    let paths = [
-        (Format::Json, json),
-        (Format::Csv, options.csv.as_ref()),
-        (Format::Html, options.html.as_ref()),
-        (Format::Junit, options.junit.as_ref()),
-    ];
-    let open = |(format, path): (Format, Option<&std::path::PathBuf>)| {
-        Some(Output::open(path?).map(|output| (format, output)))
-    };
-    let outputs: Vec<(Format, Output)> = paths.into_iter().filter_map(open).try_collect()?;
-    let places = outputs.iter().filter(|(_, output)| output.is_stdout() || output.file().is_some());
-    let plan = suite
-        .filter(|suite| !suite.is_built_in())
-        .and_then(|suite| std::fs::canonicalize(&suite.name).ok());
-    if !places.map(|(_, output)| output.file()).chain(plan.as_deref().map(Some)).all_unique() {
-        return Err(refused!(
-            "two outputs, or an output and the plan, are the same file; give each its own"
-        ));
-    }
-    Ok(outputs)
-}
-
 fn blank_record(
     control: &Control,
     words: &[String],
@@ -137,15 +113,14 @@ fn blank_record(
     suite: Option<&Suite>,
     ranks: Vec<Rank>,
 ) -> Record {
+    let blank = outputs::blank_record(words);
     let run = Run {
-        command: words.to_vec(),
-        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        version: env!("CARGO_PKG_VERSION").into(),
         mpi: Control::library(),
         thread_level: if control.uses_threads { "multiple" } else { "single" }.into(),
         seed: options.seed,
         suite: suite.map(|suite| suite.name.clone()),
         steps: steps.iter().map(Step::entry).collect(),
+        ..blank.run
     };
-    Record { format: FORMAT, run, ranks, ..Record::default() }
+    Record { run, ranks, ..blank }
 }

@@ -5,12 +5,14 @@ mod dry_run;
 mod launch;
 mod measure;
 mod offline;
+mod outputs;
 mod plan;
 mod step;
 mod suite;
 mod transports;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use crate::host::launcher::Launcher;
 use crate::pattern::Registry;
@@ -24,17 +26,20 @@ pub fn main(registry: &Registry) -> ExitCode {
     let speaks = launcher.is_none_or(|launcher| launcher.rank == 0);
     let parsed = words.clone().and_then(|words| command::parse(registry, &words));
     let words = words.unwrap_or_default();
+    let journal = || speaks.then(|| Arc::new(outputs::provisional(&words)));
     let status = match parsed {
         Ok(command::Parsed::Offline(offline)) if speaks => {
             offline.run(registry).unwrap_or_else(|error| complain(&error))
         }
         Ok(command::Parsed::Offline(_)) => 0,
-        Ok(command::Parsed::Launched(request)) => launch::run(registry, &words, Ok(request)),
+        Ok(command::Parsed::Launched(request)) => {
+            launch::run(registry, &words, Ok(request), journal())
+        }
         // The other ranks may have been given something else, and would wait for this one.
         Err(error) if launcher.is_some_and(|launcher| launcher.size > 1) => {
-            launch::run(registry, &words, Err(error))
+            launch::run(registry, &words, Err(error), journal())
         }
-        Err(error) => complain(&error),
+        Err(error) => complain(&journal().map_or(error.clone(), |journal| journal.fail(error))),
     };
     ExitCode::from(status)
 }

@@ -1,6 +1,6 @@
 //! The commands that need no launcher, and do not start MPI.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use itertools::Itertools;
@@ -75,7 +75,8 @@ impl Offline {
                 }
             }
             Self::Compare { old, new, tolerance, json } => {
-                let json = json.map(|path| beside(&path, [&old, &new])).transpose()?;
+                let inputs = [load::files(&old)?, load::files(&new)?].concat();
+                let json = json.map(|path| beside(&path, &inputs)).transpose()?;
                 let comparison =
                     compare::compare(&load::records(&old)?, &load::records(&new)?, tolerance)?;
                 if let Some(json) = &json {
@@ -120,22 +121,9 @@ impl Offline {
     }
 }
 
-/// An output that is none of the `inputs`.
-fn beside<'a>(
-    path: &std::path::Path,
-    inputs: impl IntoIterator<Item = &'a PathBuf>,
-) -> Result<Output> {
-    let output = Output::open(path)?;
-    if inputs
-        .into_iter()
-        .any(|input| std::fs::canonicalize(input).is_ok_and(|input| Some(&*input) == output.file()))
-    {
-        return Err(refused!(
-            "{} is one of the records, and would be lost; name another output",
-            path.display()
-        ));
-    }
-    Ok(output)
+/// An output that is none of the `inputs`, nor any other record.
+fn beside(path: &Path, inputs: &[PathBuf]) -> Result<Output> {
+    Output::open(path, false, &inputs.iter().map(PathBuf::as_path).collect_vec())
 }
 
 fn list(registry: &Registry) -> String {

@@ -17,6 +17,9 @@ use crate::{Error, Result, refused};
 /// The version of the layout that this build reads.
 const FORMAT: u32 = 1;
 
+/// Every rank holds them all, and rank 0 their results.
+const MAX_POINTS_IN_PLAN: usize = 100_000;
+
 type Table = BTreeMap<Spanned<String>, Value>;
 
 #[derive(Deserialize)]
@@ -35,12 +38,8 @@ pub(super) struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    /// Each step, or why it cannot be made. `suite` holds the suite's own transport options.
-    pub fn steps(
-        &self,
-        registry: &Registry,
-        suite: Option<&ArgMatches>,
-    ) -> Result<Vec<Result<Step>>> {
+    /// `suite` holds the suite's own transport options.
+    pub fn steps(&self, registry: &Registry, suite: Option<&ArgMatches>) -> Result<Vec<Step>> {
         let file: File = toml::from_str(self.text).map_err(|error| {
             let at = error.span().map_or(0, |span| span.start);
             refused!(
@@ -62,7 +61,18 @@ impl Plan<'_> {
                 self.name
             ));
         }
-        Ok(file.step.iter().map(|table| self.step(registry, table, suite)).collect())
+        let mut points = 0;
+        let counted = |table| {
+            let step = self.step(registry, table, suite)?;
+            points += step.points.len();
+            if points > MAX_POINTS_IN_PLAN {
+                return Err(step.locate(refused!(
+                    "the plan has over {MAX_POINTS_IN_PLAN} points by here; shorten the lists, or split it"
+                )));
+            }
+            Ok(step)
+        };
+        file.step.iter().map(counted).collect()
     }
 
     fn line(&self, offset: usize) -> String {
@@ -161,7 +171,7 @@ mod tests {
 
     fn arguments(text: &str) -> Result<Vec<String>> {
         let steps = Plan { name: "plan.toml", text }.steps(&crate::patterns::built_in(), None)?;
-        steps.into_iter().map(|step| Ok(step?.arguments.join(" "))).collect()
+        Ok(steps.into_iter().map(|step| step.arguments.join(" ")).collect())
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, Args, Command};
+use clap::{ArgMatches, Args, Command, ValueEnum};
 use itertools::{Itertools, iproduct};
 
 use super::command::read;
@@ -12,7 +12,7 @@ use crate::harness::{Sampling, Spec, Step};
 use crate::host::counters::Selection;
 use crate::host::launcher::Launcher;
 use crate::options::{self, Counts, MAX_POINTS, Sizes};
-use crate::pattern::{About, Context, Entry};
+use crate::pattern::{About, Checks, Context, Entry};
 use crate::report::limits::Limit;
 use crate::transport::Kind;
 use crate::{Result, refused};
@@ -21,6 +21,12 @@ const DEFAULT_PRECISION: f64 = 0.02;
 /// The seconds that the points of a pattern share, and those of one step of a suite.
 const BUDGET: f64 = 0.6;
 const BUDGET_IN_SUITE: f64 = 0.4;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Verify {
+    Rounds,
+    All,
+}
 
 /// The options that every pattern has.
 #[derive(Args)]
@@ -35,12 +41,15 @@ struct StepOptions {
     /// Fixed work: this many timed samples
     #[arg(long, value_name = "COUNTS", conflicts_with = "max_time")]
     reps: Option<Counts<1, { 1 << 32 }>>,
-    /// Sample until the interval is this narrow on each side of the median [default: 2%]
+    /// How narrow the interval should be on each side of the median [default: 2%]
     #[arg(long, value_name = "PERCENT", value_parser = options::percent)]
     precision: Option<f64>,
-    /// The time for each point [default: all share 0.6s, stretched on a slow link]
+    /// The time for each point [default: 0.6 s for the whole sweep, or more on a slow link]
     #[arg(long, value_name = "TIME", value_parser = options::duration)]
     max_time: Option<Duration>,
+    /// Check messages between rounds and what the samples leave behind, or all, which slows them
+    #[arg(long, default_value = "rounds")]
+    verify: Verify,
     /// Evict the last-level cache before each sample
     #[arg(long)]
     flush_cache: bool,
@@ -53,11 +62,10 @@ struct StepOptions {
 }
 
 pub(super) fn command(entry: &Entry) -> Command {
-    let About { name, summary, timed, example, sizes, .. } = entry.about;
+    let About { name, timed, example, sizes, .. } = entry.about;
     let command = StepOptions::augment_args((entry.options)(Command::new(name)));
     transports::with_options_of(command, transports::carriers(&entry.about))
         .mut_arg("sizes", |arg| arg.default_value(sizes))
-        .about(summary)
         .long_about(None)
         .after_help(format!("What is timed: {timed}.\n\nExample:\n  {example}"))
 }
@@ -90,6 +98,10 @@ pub(super) fn build(
             entry.about.name
         ));
     }
+    let verifies_all = options.verify == Verify::All;
+    if verifies_all && points.iter().any(|spec| spec.variant.checks != Checks::Content) {
+        return Err(refused!("{} carries no data to check; leave out --verify", entry.about.name));
+    }
     Ok(Step {
         arguments,
         origin: None,
@@ -106,6 +118,7 @@ pub(super) fn build(
             .then(|| Selection::parse(&options.counters))
             .transpose()?,
         flush_cache: options.flush_cache,
+        verifies_all,
         has_default_sizes: matches.value_source("sizes") == Some(ValueSource::DefaultValue),
         is_optional: false,
     })
@@ -132,6 +145,7 @@ fn points(
                 // The amount of work tells points apart only when it is swept.
                 let variant = variant
                     .clone()
+                    .param("verify", (options.verify == Verify::All).then_some("all"))
                     .param("messages", each.filter(|_| messages.len() > 1))
                     .param("reps", samples.filter(|_| reps.len() > 1));
                 let [messages, reps] = [each, samples].map(|count| count.map(|count| count as u64));

@@ -1,6 +1,6 @@
 //! Suites: where a plan comes from, and how an interrupted one goes on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, Args, Command};
 use itertools::Itertools;
@@ -83,8 +83,19 @@ impl Suite {
 
     pub fn steps(&self, registry: &Registry, text: &str) -> Result<Vec<Step>> {
         let steps = Plan { name: &self.name, text }.steps(registry, Some(&self.matches))?;
-        let steps: Vec<_> = steps.into_iter().try_collect()?;
         Ok(steps.into_iter().map(|step| Step { is_optional: self.is_built_in(), ..step }).collect())
+    }
+
+    /// The steps, if this rank can read them without taking them from a pipe.
+    pub fn steps_here(&self, registry: &Registry) -> Option<Vec<Step>> {
+        let is_readable = self.is_built_in() || Path::new(&self.name).is_file();
+        self.steps(registry, &is_readable.then(|| self.text())?.ok()?).ok()
+    }
+
+    /// Those that the command line names.
+    pub fn transports(&self) -> Vec<&'static str> {
+        let names = transports::names(&self.matches).into_iter().flatten();
+        names.filter_map(|name| Some(transports::named(name).ok()?.name)).collect()
     }
 
     /// The record to start from: `fresh`, with the finished steps of the one to resume.
@@ -127,7 +138,7 @@ mod tests {
     fn the_built_in_plans_parse() {
         for (name, text) in BUILT_IN {
             let steps = Plan { name, text }.steps(&crate::patterns::built_in(), None).unwrap();
-            assert_eq!(steps.into_iter().find_map(Result::err), None);
+            assert!(!steps.is_empty());
             assert!(text.starts_with("# "));
         }
     }

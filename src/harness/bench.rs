@@ -8,10 +8,11 @@ use itertools::Itertools;
 use super::plan::{self, Plan};
 use super::session::Session;
 use super::track::Track;
-use super::{Site, Spec, Step, crew, survey, sweep};
+use super::{Phase, Site, Spec, Step, crew, survey, sweep};
 use crate::host::clock;
 use crate::memory::{Buffer, Domains};
 use crate::pattern::Visit;
+use crate::record::Check;
 use crate::transport::Transport;
 use crate::transport::mpi::Scope;
 use crate::{Result, report};
@@ -71,12 +72,15 @@ impl<'a> Bench<'a> {
             .clone()
             .filter_map(|(spec, plan)| Some(Track::new(&self, spec, plan.as_ref().ok()?)))
             .collect();
-        let (surveys, sweeps): (Vec<_>, Vec<_>) =
+        let (surveys, mut sweeps): (Vec<_>, Vec<_>) =
             tracks.iter_mut().partition(|track| track.spec.variant.survey.is_some());
-        sweep::run(&self, sweeps)?;
+        let share = step.sampling.budget / (surveys.len() + sweeps.len()) as f64;
+        let seconds = share * sweeps.len() as f64;
+        sweep::run(&self, &mut sweeps, seconds)?;
+        let misses = self.measure_misses_again(sweeps)?;
         let suspects: Vec<_> = surveys
             .into_iter()
-            .map(|track| survey::run(&self, track))
+            .map(|track| survey::run(&self, track, share))
             .flatten_ok()
             .try_collect()?;
         site.record(|record| {
@@ -88,11 +92,38 @@ impl<'a> Bench<'a> {
             record.suspects.extend(suspects);
             let was_measured = !tracks.is_empty();
             if was_measured && !step.limits.is_empty() {
-                record.checks.extend(report::limits::check(record, index, &step.limits)?);
+                let mut checks = report::limits::check(record, index, &step.limits)?;
+                for check in &mut checks {
+                    let is_same =
+                        |miss: &&Check| (miss.result, &miss.limit) == (check.result, &check.limit);
+                    check.first_worst = misses.iter().find(is_same).map(|miss| miss.worst.clone());
+                }
+                record.checks.extend(checks);
             }
             record.run.steps[index].complete = true;
             Ok(())
         })
+    }
+
+    /// Replaces the points that miss a limit by new measurements. Gives, at rank 0, the misses.
+    fn measure_misses_again(&self, mut tracks: Vec<&mut Track>) -> Result<Vec<Check>> {
+        let check = |record: &_| report::limits::check(record, self.index, &self.step.limits);
+        // A limit that matches nothing is reported when the step ends.
+        let checks = self.site.journal.as_ref().and_then(|journal| journal.read(check).ok());
+        let misses = checks.into_iter().flatten().filter(|check| !check.passed).collect_vec();
+        let has_missed =
+            |track: &&mut Track| misses.iter().any(|it| Some(it.result) == track.position);
+        let missed = self.site.control.broadcast(0, || tracks.iter().map(has_missed).collect_vec());
+        let mut missed = missed.into_iter();
+        tracks.retain(|_| missed.next() == Some(true));
+        tracks.iter_mut().for_each(|track| track.start_again());
+        sweep::run(self, &mut tracks, 0.0).map(|()| misses)
+    }
+
+    /// Whether this rank could make a visit that is wider than those that were planned.
+    pub(super) fn admits(&self, spec: &Spec, plan: &Plan, visit: Visit) -> bool {
+        let transport = &self.transports.borrow()[spec.transport];
+        transport.as_deref().is_ok_and(|transport| plan.admits(self.site, spec, transport, visit))
     }
 
     /// Connects a point, lets `work` run passes on it, and checks the accounts.
@@ -107,12 +138,12 @@ impl<'a> Bench<'a> {
         const BYTES_PER_SECOND: f64 = 100e6;
         let label = self.step.outcome(spec).label();
         let grace = Duration::from_secs_f64(plan.footprint as f64 / BYTES_PER_SECOND);
-        self.site.watchdog.enter(Some(label.clone()), grace);
+        self.site.watchdog.enter(Phase::Working(label.clone()), grace);
         self.site.control.set_yielding(plan.oversubscribed);
         self.visits.set(self.visits.get() + 1);
         let mut session = Session::open(self, spec, plan, visit, self.visits.get())?;
-        let result = work(&mut session)?;
-        session.close().map_err(|error| error.at(label)).map(|()| result)
+        let result = work(&mut session).and_then(|result| session.close().map(|()| result));
+        result.map_err(|error| error.at(label))
     }
 
     /// This rank's nanoseconds since the step started.

@@ -9,6 +9,7 @@ use crate::host::counters::Selection;
 use crate::pattern::{About, Variant};
 use crate::record::Outcome;
 use crate::report::limits::Limit;
+use crate::schedule::Survey;
 use crate::transport::{Capability, Kind};
 
 /// One pattern with its options.
@@ -25,6 +26,8 @@ pub(crate) struct Step {
     pub limits: Vec<Limit>,
     pub counters: Option<Selection>,
     pub flush_cache: bool,
+    /// Whether timed messages are filled and checked too.
+    pub verifies_all: bool,
     /// Whether sizes that the machine cannot hold are skipped, since nobody asked for them by name.
     pub has_default_sizes: bool,
     /// Whether what the machine cannot run is skipped, not refused.
@@ -52,7 +55,21 @@ pub(crate) struct Spec {
     pub reps: Option<u64>,
 }
 
+impl Spec {
+    /// Whether the point is a survey in which each pair has a figure and a pace of its own.
+    pub fn is_pairwise(&self) -> bool {
+        matches!(self.variant.survey, Some(Survey::AllPairs { .. }))
+    }
+}
+
 impl Step {
+    /// The seconds for which a point must be timed, so that a limit can see its stalls.
+    pub fn watch(&self, spec: &Spec) -> f64 {
+        const WATCH: f64 = 0.5;
+        let is_judged = self.limits.iter().any(|limit| limit.applies_to(spec.variant.measure()));
+        if is_judged && spec.reps.is_none() { WATCH } else { 0.0 }
+    }
+
     /// Whether several threads of a rank will call MPI.
     pub fn needs_mpi_threads(&self) -> bool {
         self.points

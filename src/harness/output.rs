@@ -1,14 +1,16 @@
-//! A file that results go to.
+//! A file that results go to, and what it may not replace.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
+use super::place::{self, Place};
 use crate::record::Record;
-use crate::report::{csv, html, junit};
+use crate::report::{csv, html, junit, load};
 use crate::{Result, failed, refused};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,16 +56,48 @@ enum Target {
 }
 
 impl Output {
-    /// Makes sure that `path` can be written, and leaves it as it is. `-` is standard output.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Makes sure that `path` can be written without loss, and leaves it as it is. `-` is standard
+    /// output. `others` are the command's inputs and other outputs.
+    pub fn open(path: &Path, is_record: bool, others: &[&Path]) -> Result<Self> {
         let name = path.display().to_string();
-        let target = Target::open(path).map_err(|why| {
-            refused!("cannot write {name}: {why}; name a file in a folder that exists and is writable on the first rank's host")
+        let own = place_of(path);
+        let is_same = |other: &&&Path| own.is_some() && place_of(other) == own;
+        if let Some(other) = others.iter().find(is_same) {
+            return Err(refused!(
+                "{name} and {} are the same file, and what is in one would be lost; name another output",
+                other.display()
+            ));
+        }
+        let target = Target::open(path).map_err(|why| match why.raw_os_error() {
+            Some(libc::ENXIO) => refused!("cannot write {name}: nothing reads that pipe; start its reader first"),
+            _ => refused!("cannot write {name}: {why}; name a file in a folder that exists and is writable on the first rank's host"),
         })?;
-        Ok(Self {
-            name: if matches!(target, Target::Stdout) { "standard output".into() } else { name },
-            target,
-        })
+        match target {
+            Target::Stdout => Ok(Self::stdout()),
+            Target::File(path) if !is_record && load::is_record(&path) => {
+                Err(refused!("{name} is a record, and would be lost; name another output"))
+            }
+            target => Ok(Self { name, target }),
+        }
+    }
+
+    /// Whether `path` is a file or could become one, not a pipe, a device or a descriptor.
+    pub fn is_file(path: &Path) -> bool {
+        path != Path::new("-") && matches!(Target::find(path), Ok((_, Kind::File)))
+    }
+
+    /// Where the record of a run goes that fails before it has figures: `r.failed.json` for `r.json`.
+    pub fn for_failure(&self) -> Result<Self> {
+        let path = Path::new(&self.name).with_extension(load::FAILED);
+        if path.exists() && !load::record(&path).is_ok_and(|record| !record.complete) {
+            return Err(failed!("{} holds something else", path.display()));
+        }
+        Self::open(&path, true, &[Path::new(&self.name)])
+    }
+
+    /// A file that cannot be removed is only in the way.
+    pub fn remove(self) {
+        self.file().into_iter().for_each(|path| _ = fs::remove_file(path));
     }
 
     pub fn stdout() -> Self {
@@ -111,27 +145,64 @@ impl Output {
     }
 }
 
+fn place_of(path: &Path) -> Option<Place> {
+    Place::of(if path == Path::new("-") { Path::new(STDOUT) } else { path })
+}
+
+const STDOUT: &str = "/proc/self/fd/1";
+
+enum Kind {
+    File,
+    Stream,
+    Stdout,
+}
+
 impl Target {
+    fn find(path: &Path) -> io::Result<(PathBuf, Kind)> {
+        let path = place::resolve(path)?;
+        let is_stdout = Place::of(&path).is_some_and(|it| Place::of(STDOUT.as_ref()) == Some(it));
+        let kind = match (place::descriptor(&path), fs::metadata(&path)) {
+            (Some(1), _) => Kind::Stdout,
+            _ if is_stdout => Kind::Stdout,
+            (None, Err(_)) => Kind::File,
+            (None, Ok(found)) if found.is_file() => Kind::File,
+            _ => Kind::Stream,
+        };
+        Ok((path, kind))
+    }
+
     fn open(path: &Path) -> io::Result<Self> {
         if path == Path::new("-") {
             return Ok(Self::Stdout);
         }
-        let path = match OpenOptions::new().append(true).open(path) {
-            // Where /dev/stdout is a file, it belongs to the shell's redirection.
-            Ok(file) if !file.metadata()?.is_file() || path.starts_with("/dev/stdout") => {
-                return Ok(Self::Stream(file));
+        match Self::find(path)? {
+            (_, Kind::Stdout) => Ok(Self::Stdout),
+            (path, Kind::Stream) => open_stream(&path).map(Self::Stream),
+            (path, Kind::File) => {
+                if path.exists() {
+                    OpenOptions::new().append(true).open(&path)?;
+                }
+                draft(&path)?.as_file().write_all(b"\n")?;
+                Ok(Self::File(path))
             }
-            Ok(_) => fs::canonicalize(path)?,
-            Err(why)
-                if why.kind() == io::ErrorKind::NotFound
-                    && !path.to_string_lossy().ends_with('/') =>
-            {
-                std::path::absolute(path)?
+        }
+    }
+}
+
+/// Opening a FIFO would wait for its reader for ever, so that gets only a moment to come.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    loop {
+        match OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path) {
+            Err(why) if why.raw_os_error() == Some(libc::ENXIO) && Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(20));
             }
-            Err(why) => return Err(why),
-        };
-        draft(&path)?.as_file().write_all(b"\n")?;
-        Ok(Self::File(path))
+            opened => {
+                let file = opened?;
+                nix::fcntl::fcntl(&file, nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_APPEND))?;
+                return Ok(file);
+            }
+        }
     }
 }
 

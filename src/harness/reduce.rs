@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::host::counters::{self, Reading};
+use crate::host::cpus::Usage;
 use crate::kernel::Details;
 use crate::pattern::Part;
 use crate::record::{Counter, Outcome, RankOutcome, Time, figure, flag};
@@ -16,12 +17,17 @@ pub(super) struct Role {
     pub peers: Vec<usize>,
     pub keeps_time: bool,
     pub competes: bool,
+    /// The peer that times this rank's messages as they arrive, where none are acknowledged.
+    pub timed_by: Option<usize>,
 }
 
 /// What passes find besides samples. Those of threads, ranks and visits add up.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Findings {
     pub readings: Vec<Reading>,
+    /// Stays with its rank.
+    #[serde(skip)]
+    pub usage: Usage,
     tail: TailCounts,
     phase_nanos: [u64; 4],
     phase_messages: u64,
@@ -32,6 +38,9 @@ pub(super) struct RankReport {
     pub role: Role,
     pub messages: u64,
     pub time: Option<Time>,
+    /// Messages a second, where that is what is measured.
+    pub sustained: Option<f64>,
+    pub usage: Usage,
     pub findings: Findings,
 }
 
@@ -75,11 +84,12 @@ impl Findings {
     }
 }
 
-/// Fills in `per_rank`, the slowest rank, the shares, and whether ranks that talk share a host.
+/// Fills in `per_rank`, the slowest rank, the shares, and the flags that come from ranks.
 pub(super) fn ranks(
     outcome: &mut Outcome,
     reports: Vec<RankReport>,
     hosts: &[u32],
+    bytes_per_message: f64,
     findings: &mut Findings,
 ) {
     let medians = |keep: fn(&Role) -> bool| {
@@ -94,7 +104,13 @@ pub(super) fn ranks(
         .filter(|_| compared.len() > 1)
         .max_by(|a, b| a.1.total_cmp(&b.1))
         .map(|it| it.0);
-    let rates = rivals.iter().map(|(_, median)| 1.0 / median).collect_vec();
+    let rate = |report: &RankReport| {
+        report
+            .sustained
+            .or(report.time.map(|time| 1.0 / time.mean))
+            .filter(|_| report.role.competes)
+    };
+    let rates = reports.iter().filter_map(rate).collect_vec();
     let all_rates: f64 = rates.iter().sum();
     if !rates.is_empty() {
         outcome.figures.insert(figure::FAIRNESS.into(), stats::fairness(&rates));
@@ -107,37 +123,120 @@ pub(super) fn ranks(
             .iter()
             .any(|&rank| reports[rank].role.peers.iter().any(|&peer| hosts[peer] == hosts[rank])),
     };
-    outcome.flags.extend(shares_host.then(|| flag::SAME_HOST.into()));
+    let stalls = |report: &RankReport| {
+        let mean = |time: Time| report.sustained.map_or(time.mean, f64::recip);
+        report.time.is_some_and(|time| stats::has_stalls(mean(time), time.median))
+    };
+    let has = |word: &str| outcome.flags.iter().any(|flag| flag == word);
+    let shares_cpu = !has(flag::OVERSUBSCRIBED) && reports.iter().any(|it| it.usage.was_shared());
+    let flags = [
+        (flag::STALLS, !has(flag::STALLS) && reports.iter().any(stalls)),
+        (flag::SHARED_CPU, shares_cpu),
+        (flag::SAME_HOST, shares_host),
+    ];
+    outcome.flags.extend(flags.into_iter().filter(|flag| flag.1).map(|(word, _)| word.into()));
 
     let times = reports.iter().map(|report| report.time).collect_vec();
-    let entry =
-        |(rank, RankReport { role, messages, time, findings: own }): (usize, RankReport)| {
-            findings.merge(own);
-            let share = time.filter(|_| role.competes).map(|time| 1.0 / time.median / all_rates);
-            // A conversation has one time, which the rank that starts it keeps.
-            let time = match role.peers[..] {
-                [peer] if !role.keeps_time && messages > 0 => times[peer],
-                _ => time,
-            };
-            RankOutcome { rank, role: role.name, peers: role.peers, messages, time, share }
+    let entry = |(rank, report): (usize, RankReport)| {
+        let share = rate(&report).map(|rate| rate / all_rates);
+        let RankReport { role, messages, time, sustained, usage, findings: own } = report;
+        findings.merge(own);
+        // A conversation has one time, which the rank that starts it keeps.
+        let time = match role.peers[..] {
+            [peer] if !role.keeps_time && messages > 0 => times[peer],
+            _ => time,
         };
+        RankOutcome {
+            rank,
+            role: role.name,
+            peers: role.peers,
+            messages,
+            time,
+            share,
+            sustained_messages_per_second: sustained,
+            sustained_bytes_per_second: sustained.map(|rate| rate * bytes_per_message),
+            involuntary_switches: Some(usage.involuntary_switches),
+        }
+    };
     outcome.per_rank = reports.into_iter().enumerate().map(entry).collect();
+}
+
+/// When one sender stalls, the others finish the sample and wait, which must not count as their
+/// stall. Their own rates know no such waiting, but flatter those that share a bottleneck in turns.
+/// So the sum of those is scaled by what the job reached of it in its median or its best sample.
+pub(super) fn leave_out_idle_time(outcome: &mut Outcome, bytes_per_message: f64) {
+    /// A smaller difference is noise.
+    const MATERIAL: f64 = 1.03;
+    let (Some(job), Some(whole)) = (outcome.time, outcome.sustained_messages_per_second) else {
+        return;
+    };
+    let compete = outcome.per_rank.iter().any(|rank| rank.share.is_some());
+    let ranks = outcome.per_rank.iter().filter(|rank| rank.share.is_some() == compete);
+    let ranks = ranks.filter_map(|it| it.time.zip(it.sustained_messages_per_second)).collect_vec();
+    let reached = |of: fn(&Time) -> f64| {
+        of(&job).recip() / ranks.iter().map(|(time, _)| of(time).recip()).sum::<f64>()
+    };
+    let own: f64 = ranks.iter().map(|(_, sustained)| sustained).sum();
+    let active = own * reached(|time| time.median).max(reached(|time| time.min));
+    if active > MATERIAL * whole {
+        outcome.sustained_messages_per_second = Some(active);
+        outcome.sustained_bytes_per_second = Some(active * bytes_per_message);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The job's sustained rate, from the times at which three senders of one message each ended.
+    fn total_of(samples: &[[f64; 3]]) -> f64 {
+        let summary = |times: Vec<f64>| {
+            let mut series = stats::Series::new(times.len());
+            series.extend(times);
+            (series.summary(), series.summary().map(|time| 1.0 / time.mean))
+        };
+        let rank = |rank: usize| {
+            let (time, sustained_messages_per_second) =
+                summary(samples.iter().map(|ends| ends[rank]).collect());
+            RankOutcome { time, sustained_messages_per_second, ..RankOutcome::default() }
+        };
+        let (time, sustained_messages_per_second) =
+            summary(samples.iter().map(|&[a, b, c]| a.max(b).max(c) / 3.0).collect());
+        let per_rank = (0..3).map(rank).collect();
+        let mut outcome =
+            Outcome { time, sustained_messages_per_second, per_rank, ..Outcome::default() };
+        leave_out_idle_time(&mut outcome, 1.0);
+        outcome.sustained_messages_per_second.unwrap()
+    }
+
+    #[test]
+    fn a_stall_costs_the_total_only_what_it_cost_the_senders_that_it_hit() {
+        let is_near =
+            |samples: &[[f64; 3]], truth: f64| (total_of(samples) / truth - 1.0).abs() < 0.01;
+        assert!(is_near(&[[1.0; 3], [1.0; 3], [1.0, 1.0, 4.0]], 2.5));
+        assert!(is_near(&[[1.0; 3], [1.0, 4.0, 1.0], [1.0, 1.0, 4.0]], 2.0));
+        assert!(is_near(&[[1.0; 3], [1.0; 3], [4.0; 3]], 1.5));
+
+        // A receiver serves one sender after another, and is dead for half of the time.
+        let turns = [[1.0, 2.0, 3.0], [2.0, 3.0, 1.0], [3.0, 1.0, 2.0]].repeat(30);
+        assert!(is_near(&turns, 1.0));
+        let dead_from = |turn: f64| turns[0].map(|end| if end >= turn { end + 93.0 } else { end });
+        let total = total_of(&[turns.clone(), [1.0, 2.0, 3.0].map(dead_from).into()].concat());
+        assert!((0.49..0.56).contains(&total), "{total}");
+    }
+
     fn report(peers: Vec<usize>, median: f64, competes: bool) -> RankReport {
         let mut steps = stats::Recorder::default();
         (1..=100).for_each(|nanos| steps.record(nanos * 10));
         let mut findings = Findings::default();
         findings.add_details(&Details::Steps(steps), 100);
-        let time = Some(Time { median, ..Time::default() });
+        let time = Some(Time { median, mean: median, ..Time::default() });
         RankReport {
-            role: Role { name: "sender".into(), peers, keeps_time: true, competes },
+            role: Role { name: "sender".into(), peers, keeps_time: true, competes, timed_by: None },
             messages: 1,
             time,
+            sustained: Some(1.0 / median),
+            usage: Usage::default(),
             findings,
         }
     }
@@ -150,7 +249,7 @@ mod tests {
             report(vec![0], 3.0, true),
         ];
         let mut outcome = Outcome::default();
-        ranks(&mut outcome, reports, &[0, 1, 1], &mut Findings::default());
+        ranks(&mut outcome, reports, &[0, 1, 1], 8.0, &mut Findings::default());
         assert_eq!(
             outcome.per_rank.iter().map(|it| it.share).collect_vec(),
             [None, Some(0.75), Some(0.25)]
@@ -172,6 +271,7 @@ mod tests {
             &mut outcome,
             bytes.iter().map(|it| postcard::from_bytes(it).unwrap()).collect(),
             &hosts,
+            8.0,
             &mut findings,
         );
         findings.describe(&mut outcome, 1, 1.0);

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
-use super::crew::{Lap, Log, Pass};
+use super::crew::{Lap, Log};
 use super::reduce::Role;
 use super::{Bench, Spec};
 use crate::host::clock;
 use crate::pattern::{Headline, Part};
 use crate::transport::Tally;
 use crate::transport::mpi::Scope;
-use crate::{Error, Result, failed};
+use crate::{Result, failed};
 
 /// One batch, over the whole job. Times are in seconds.
 #[derive(Clone, Copy)]
@@ -17,20 +17,79 @@ pub(super) struct Sample {
     pub headline: f64,
     /// The mean over the threads that keep time, per operation.
     pub mean: f64,
-    /// From the common start to the last end.
+    /// From the common start to the last end, and to the end of the quickest flow.
     pub span: f64,
+    pub quickest: f64,
     pub tally: Tally,
-    /// This rank's own, per message; none if it keeps no time or had no message.
-    pub own: Option<f64>,
-    pub own_messages: u64,
 }
 
-/// A batch as it is reduced. By maximum: the span, the slowest thread's time per step, and the
-/// clock. By sum: the timekeepers' times per step, their count, and the tally.
-type Words = ([u64; 3], [u64; 2 + Tally::WORDS]);
+/// One batch of this rank.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(super) struct Own {
+    /// Per message; none if the rank keeps no time or had no message.
+    pub time: Option<f64>,
+    pub messages: u64,
+    pub seconds: f64,
+}
+
+/// What a pass gave.
+pub(super) struct Samples {
+    /// Where batches were not lined up, one that stands for them all.
+    pub job: Vec<Sample>,
+    pub own: Vec<Own>,
+    /// For each batch, the seconds until each flow that this rank times had ended.
+    pub flow_spans: Vec<Vec<f64>>,
+    /// Of all ranks, timed or not.
+    pub total: Tally,
+}
 
 /// Sums are exact in integers, and so the same on every rank.
-const PICOS_PER_NANO: u64 = 1000;
+const PICOS_PER_NANO: u128 = 1000;
+/// What a time is taken from, so that the maximum finds the earliest.
+const LATEST: u64 = i64::MAX as u64;
+
+/// The threads' laps of one batch, in nanoseconds from its start.
+#[derive(Default)]
+struct Batch {
+    span: u64,
+    flow_ends: Vec<u64>,
+    /// The picoseconds of a step, for each thread that keeps time.
+    steps: Vec<u64>,
+    tally: Tally,
+}
+
+impl Batch {
+    fn new(laps: &[&Lap], start: u64, role: &Role, count: u64) -> Self {
+        let step = |lap: &&Lap| (u128::from(lap.busy) * PICOS_PER_NANO / u128::from(count)) as u64;
+        Self {
+            span: laps.iter().map(|lap| lap.end - start).max().unwrap_or(0),
+            flow_ends: laps.iter().flat_map(|lap| &lap.flow_ends).map(|end| end - start).collect(),
+            steps: laps.iter().filter(|_| role.keeps_time).map(step).collect(),
+            tally: laps.iter().map(|lap| lap.tally).sum(),
+        }
+    }
+
+    /// This batch and the next as one.
+    fn and(self, next: &Self) -> Self {
+        let tally = [self.tally, next.tally].into_iter().sum();
+        Self { span: self.span + next.span, flow_ends: vec![], steps: next.steps.clone(), tally }
+    }
+
+    fn maxima(&self) -> [u64; 3] {
+        let quickest = self.flow_ends.iter().min().map_or(0, |end| LATEST - end);
+        [self.span, quickest, self.steps.iter().copied().max().unwrap_or(0)]
+    }
+
+    fn sums(&self) -> Sums {
+        sums([self.steps.iter().sum(), self.steps.len() as u64], self.tally)
+    }
+}
+
+type Sums = [u64; 2 + Tally::WORDS];
+
+fn sums(first: [u64; 2], tally: Tally) -> Sums {
+    std::array::from_fn(|word| if word < 2 { first[word] } else { tally.words()[word - 2] })
+}
 
 /// Combines the threads' laps, then the ranks', for all batches at once.
 pub(super) fn reduce(
@@ -38,70 +97,77 @@ pub(super) fn reduce(
     spec: &Spec,
     role: &Role,
     logs: &[Log],
-    pass: Pass,
-) -> Result<Vec<Sample>> {
+    count: u64,
+    is_lined_up: bool,
+) -> Result<Samples> {
     let (control, variant) = (bench.site.control, &spec.variant);
-    let batches = (0..logs[0].laps.len())
-        .map(|batch| logs.iter().map(|log| log.laps[batch]).collect_vec())
+    let working = logs.iter().filter(|_| role.name != Part::IDLE);
+    let laps = (0..logs[0].laps.len())
+        .map(|batch| working.clone().map(|log| &log.laps[batch]).collect_vec())
         .collect_vec();
-    let is_working = role.name != Part::IDLE;
+    let first_start = |laps: &Vec<&Lap>| laps.iter().map(|lap| LATEST - lap.start).max();
+    let mut starts = laps.iter().map(|laps| first_start(laps).unwrap_or(0)).collect_vec();
     // Ranks that share CPUs may run one after the other, so they go by their machine's first start.
-    const LATEST: u64 = i64::MAX as u64;
-    let first_start = |laps: &Vec<Lap>| {
-        laps.iter().filter(|_| is_working).map(|lap| LATEST - lap.start).max().unwrap_or(0)
-    };
-    let mut starts = batches.iter().map(first_start).collect_vec();
-    control.max(Scope::Machine, &mut starts);
-
-    let (mut maxima, mut sums) = (vec![], vec![]);
-    for (laps, start) in batches.iter().zip(starts) {
-        let end = laps.iter().filter(|_| is_working).map(|lap| lap.end).max().unwrap_or(0);
-        let timers = laps.iter().filter(|_| role.keeps_time);
-        let picos = timers
-            .map(|lap| {
-                (u128::from(lap.busy) * u128::from(PICOS_PER_NANO) / u128::from(pass.count)) as u64
-            })
-            .collect_vec();
-        let tally = laps.iter().fold(Tally::default(), |mut sum, lap| {
-            sum += lap.tally;
-            sum
-        });
-        maxima.push([
-            end.saturating_sub(LATEST - start),
-            picos.iter().copied().max().unwrap_or(0),
-            bench.elapsed(),
-        ]);
-        let [a, b, c, d, e] = tally.words();
-        sums.push([picos.iter().sum(), picos.len() as u64, a, b, c, d, e]);
+    if is_lined_up {
+        control.max(Scope::Machine, &mut starts);
     }
-    let own = maxima.iter().copied().zip(sums.iter().copied()).collect_vec();
+    let batch = |(laps, start): (&Vec<_>, u64)| Batch::new(laps, LATEST - start, role, count);
+    let batches = laps.iter().zip(starts).map(batch).collect_vec();
+
+    let as_one = [batches.iter().fold(Batch::default(), Batch::and)];
+    let rows = if is_lined_up { &batches[..] } else { &as_one };
+    let fault = logs.iter().find_map(|log| log.fault.clone());
+    let last_maxima = [bench.elapsed(), fault.is_some().into(), 0];
+    let mut maxima = rows.iter().map(Batch::maxima).chain([last_maxima]).collect_vec();
+    let last_sums = sums([0; 2], logs.iter().map(|log| log.total).sum());
+    let mut all_sums = rows.iter().map(Batch::sums).chain([last_sums]).collect_vec();
     control.max(Scope::Job, maxima.as_flattened_mut());
-    control.sum(Scope::Job, sums.as_flattened_mut());
-    bench.clock.set(maxima.last().map_or(0.0, |&[.., elapsed]| clock::seconds(elapsed)));
+    control.sum(Scope::Job, all_sums.as_flattened_mut());
+    let ([elapsed, has_fault, _], [_, _, total @ ..]) = (maxima[rows.len()], all_sums[rows.len()]);
+    bench.clock.set(clock::seconds(elapsed));
+    if has_fault > 0 {
+        control.agree_here(fault.map_or(Ok(()), Err))?;
+    }
+    let total = balanced(Tally::of(total))?;
 
     let per_leg = |picos: u64, timers: u64| picos as f64 / 1e12 / (timers * variant.legs()) as f64;
-    let sample = |(all, own): (Words, Words)| {
-        let ([span, slowest, _], [picos, timers, tally @ ..]) = all;
-        let ([own_span, ..], [own_picos, own_timers, own_tally @ ..]) = own;
-        let (tally, own_tally, span) =
-            (balanced(Tally::of(tally))?, Tally::of(own_tally), clock::seconds(span));
+    let sample = |([span, quickest, slowest], [picos, timers, tally @ ..]): ([u64; 3], Sums)| {
         if timers == 0 {
             return Err(failed!("no rank of the pattern keeps time"));
         }
-        let own_messages = if own_tally.sent > 0 { own_tally.sent } else { own_tally.received };
-        let (mean, own_mean) = (per_leg(picos, timers), per_leg(own_picos, own_timers));
-        let (headline, own) = match variant.headline {
-            Headline::Latency { .. } => (mean, own_mean),
-            Headline::SlowestRank => (per_leg(slowest, 1), own_mean),
-            Headline::Rate => {
-                (span / tally.sent as f64, clock::seconds(own_span) / own_messages as f64)
-            }
+        let [span, quickest] = [span, span.min(LATEST - quickest)].map(clock::seconds);
+        let (tally, mean) = (Tally::of(tally), per_leg(picos, timers));
+        let headline = match variant.headline {
+            Headline::Latency { .. } => mean,
+            Headline::SlowestRank => per_leg(slowest, 1),
+            Headline::Rate => span / tally.sent as f64,
         };
-        let own = (own_timers > 0 && own_messages > 0).then_some(own);
-        Ok(Sample { headline, mean, span, tally, own, own_messages })
+        Ok(Sample { headline, mean, span, quickest, tally })
     };
-    let samples = maxima.into_iter().zip(sums).zip(own).map(sample).collect::<Result<_>>();
-    samples.map_err(|error: Error| error.at(bench.step.outcome(spec).label()))
+    let own = |Batch { span, flow_ends, steps, tally }: &Batch| {
+        let (messages, nanos) = match role.timed_by {
+            Some(_) => (tally.received, flow_ends.iter().max().unwrap_or(span)),
+            None => (if tally.sent > 0 { tally.sent } else { tally.received }, span),
+        };
+        let seconds = clock::seconds(*nanos);
+        let time = match variant.headline {
+            Headline::Rate => seconds / messages as f64,
+            _ => per_leg(steps.iter().sum(), steps.len() as u64),
+        };
+        Own { time: (!steps.is_empty() && messages > 0).then_some(time), messages, seconds }
+    };
+    let mut own = batches.iter().map(own).collect_vec();
+    // Each end has timed what arrived from the other, whose figure that is.
+    if let Some(peer) = role.timed_by {
+        own = control.exchange(&[peer], |_| own.clone()).remove(0);
+    }
+    let spans = |batch: &Batch| batch.flow_ends.iter().copied().map(clock::seconds).collect();
+    Ok(Samples {
+        job: maxima.into_iter().zip(all_sums).take(rows.len()).map(sample).try_collect()?,
+        own,
+        flow_spans: batches.iter().map(spans).collect(),
+        total,
+    })
 }
 
 /// Every pass, timed or not, must have received what it sent.

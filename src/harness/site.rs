@@ -32,7 +32,7 @@ impl<'a> Site<'a> {
         seed: u64,
     ) -> (Self, Vec<Rank>) {
         let seat = Seat::here(control.rank, control.host.clone());
-        let cpus = itertools::sorted(seat.cpus.iter().copied()).collect();
+        let cpus = seat.cpus.iter().map(|&(cpu, _)| cpu).collect();
         let rank = Rank { rank: control.rank, host: control.host.clone(), cpus };
         let (ranks, machines): (Vec<_>, Vec<_>) =
             control.gather(Scope::Job, &(rank, machine::identity())).into_iter().unzip();

@@ -1,33 +1,37 @@
 //! The thread that ends a job which cannot go on: stalled, signalled, or failed on one rank.
 //!
-//! It never calls MPI. When a rank exits, the launcher ends the others. So that the job gives one
-//! message, each rank waits a little longer than the one below it before it speaks.
+//! It never calls MPI, and it sleeps until something is overdue, since it shares a rank's CPU. When
+//! a rank exits, the launcher ends the others. So that the job gives one message, each rank waits a
+//! little longer than the one below it before it speaks.
 
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use itertools::Itertools;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::Journal;
+use super::stall::{FIRST_TURN, Phase, Scene};
 use crate::host::launcher::Hydra;
+use crate::report::say;
 use crate::transport::Pulse;
-use crate::{Error, failed, units};
+use crate::{Error, Result, failed};
 
-const TICK: Duration = Duration::from_millis(50);
-/// After this long without progress, rank 0 saves: the launcher may kill it without warning.
-const SAVE_AFTER: Duration = Duration::from_millis(150);
-/// Rank 0's head start: its time to save, and the launcher's to notice that it has exited.
-const FIRST_TURN: Duration = Duration::from_millis(850);
-/// A rank that only waits for the others knows less than one that waits for a message.
-const BYSTANDER_DELAY: Duration = Duration::from_millis(2500);
-/// Starting and stopping MPI can be slow on a large machine, whatever the timeout.
-const START_UP: Duration = Duration::from_secs(60);
-/// MPICH 4.0 can hang in MPI_Finalize over TCP, and its launcher can end a job cleanly.
-const HYDRA_STOP: Duration = Duration::from_secs(2);
+const THREAD_NAME: &str = "watchdog";
+/// Work is overdue this long after twice its expected time. Rank 0 then saves, since the launcher
+/// may kill it without warning.
+const OVERDUE: Duration = Duration::from_millis(200);
+/// How often overdue work is looked at, at the least.
+const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// Open MPI's launcher sends SIGCONT a second before it sends SIGTERM.
 const QUIET_AFTER_SIGCONT: Duration = Duration::from_millis(1500);
+/// The other ranks' time to tidy up after a signal.
+const TIDYING: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Watchdog(Arc<Shared>);
@@ -36,58 +40,65 @@ struct Shared {
     scene: Mutex<Scene>,
     timeout: Duration,
     control: Pulse,
+    /// Putting this off, unlike a sleep, does not wake the thread.
+    alarm: TimerFd,
+    /// Written to after a panic or a signal.
+    bell: UnixStream,
     /// The first error or panic on this rank.
     failure: OnceLock<Error>,
-    journal: OnceLock<Arc<Journal>>,
-    /// The job's exit status, once only stopping MPI is left.
-    status: OnceLock<u8>,
+    journal: Mutex<Option<Arc<Journal>>>,
     hydra: Option<Hydra>,
 }
 
-/// What the rank is doing.
+/// What the signal handlers set.
 #[derive(Default)]
-struct Scene {
-    rank: usize,
-    host: String,
-    /// None while MPI starts or stops.
-    doing: Option<String>,
-    pulses: Vec<Pulse>,
-    /// Time for filling and checking buffers, which shows no progress.
-    grace: Duration,
-    /// Time that other ranks may need for their part.
-    patience: Duration,
+struct Signals {
+    stop: Arc<AtomicUsize>,
+    continued: Arc<AtomicBool>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watchdog {
     /// Starts the thread, and routes panics and signals to it.
-    pub fn start(timeout: Duration, rank: usize, host: String) -> Self {
-        let scene = Mutex::new(Scene { rank, host, ..Scene::default() });
-        let shared = Shared {
-            scene,
+    pub fn start(timeout: Duration, rank: usize, host: String) -> Result<Self> {
+        Self::spawn(timeout, Scene::new(rank, host.clone())).map_err(|why| {
+            failed!(
+                "rank {rank} on {host} cannot start the thread that watches for hangs: {why}; \
+                 raise `ulimit -u`, `ulimit -v` or `ulimit -n`"
+            )
+        })
+    }
+
+    fn spawn(timeout: Duration, scene: Scene) -> io::Result<Self> {
+        let (bell, ear) = UnixStream::pair()?;
+        ear.set_nonblocking(true)?;
+        let watchdog = Self(Arc::new(Shared {
+            scene: Mutex::new(scene),
             timeout,
             control: Pulse::default(),
+            alarm: TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?,
+            bell,
             failure: OnceLock::new(),
-            journal: OnceLock::new(),
-            status: OnceLock::new(),
+            journal: Mutex::default(),
             hydra: Hydra::detect(),
-        };
-        let watchdog = Self(Arc::new(shared));
-        let (signal, continued) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        }));
+        let (watching, told, signals) = (watchdog.clone(), watchdog.clone(), Signals::default());
+        let (stop, continued) = (signals.stop.clone(), signals.continued.clone());
+        let thread = std::thread::Builder::new().name(THREAD_NAME.into()).stack_size(1 << 20);
+        thread.spawn(move || watching.watch(&signals, &ear))?;
+        std::panic::set_hook(Box::new(move |panic| told.take_over(panic)));
+        // Only now is there someone to act on them.
+        signal_hook::flag::register(SIGCONT, continued)?;
         for number in [SIGTERM, SIGINT, SIGHUP] {
-            signal_hook::flag::register_usize(number, signal.clone(), number as usize)
-                .expect("a signal that can be caught");
+            signal_hook::flag::register_usize(number, stop.clone(), number as usize)?;
         }
-        signal_hook::flag::register(SIGCONT, continued.clone())
-            .expect("a signal that can be caught");
-        let watching = watchdog.clone();
-        let thread = std::thread::Builder::new()
-            .stack_size(1 << 20)
-            .spawn(move || watching.watch(&signal, &continued));
-        if thread.is_ok() {
-            let told = watchdog.clone();
-            std::panic::set_hook(Box::new(move |panic| told.take_over(panic)));
+        for number in [SIGTERM, SIGINT, SIGHUP, SIGCONT] {
+            signal_hook::low_level::pipe::register(number, watchdog.0.bell.try_clone()?)?;
         }
-        watchdog
+        Ok(watchdog)
     }
 
     /// The pulse of the control plane.
@@ -95,37 +106,55 @@ impl Watchdog {
         self.0.control.clone()
     }
 
-    pub fn set_rank(&self, rank: usize) {
-        self.scene().rank = rank;
+    pub fn set_place(&self, rank: usize, host: &str) {
+        let scene = &mut *locked(&self.0.scene);
+        (scene.rank, scene.host) = (rank, host.into());
     }
 
-    pub fn protect(&self, journal: Arc<Journal>) {
-        self.0.journal.get_or_init(|| journal);
+    /// In place of any earlier one.
+    pub fn protect(&self, journal: Option<Arc<Journal>>) {
+        *locked(&self.0.journal) = journal;
     }
 
-    pub fn enter(&self, doing: Option<String>, grace: Duration) {
-        let scene = &mut *self.scene();
-        (scene.doing, scene.grace, scene.patience) = (doing, grace, Duration::ZERO);
+    fn journal(&self) -> Option<Arc<Journal>> {
+        locked(&self.0.journal).clone()
+    }
+
+    /// Saves the outputs of a run that ends in `error`, and adds to it where they are.
+    pub fn give_up(&self, error: Error) -> Error {
+        self.journal().map_or(error.clone(), |journal| journal.fail(error))
+    }
+
+    /// `grace` is time for filling and checking buffers, which shows no progress.
+    pub fn enter(&self, phase: Phase, grace: Duration) {
+        let scene = &mut *locked(&self.0.scene);
+        (scene.phase, scene.grace, scene.patience) = (phase, grace, Duration::ZERO);
         scene.pulses.clear();
-    }
-
-    /// The run is over: a library that cannot stop no longer changes its outcome.
-    pub fn conclude(&self, status: u8) {
-        self.enter(None, Duration::ZERO);
-        self.0.status.get_or_init(|| status);
+        self.0.control.end_wait();
+        self.wake_in(OVERDUE);
     }
 
     pub fn follow(&self, pulses: Vec<Pulse>) {
-        self.scene().pulses = pulses;
+        locked(&self.0.scene).pulses = pulses;
     }
 
-    /// A rank that waits for others cannot see their progress, so it goes by how long they need.
-    pub fn expect(&self, seconds: f64) {
-        self.scene().patience = Duration::from_secs_f64((10.0 * seconds).min(1e9));
+    /// Announces a pass that should take `whole` seconds, in which a rank that only waits for the
+    /// others may see no progress for `unseen` seconds.
+    pub fn expect(&self, unseen: f64, whole: f64) {
+        let seconds = |seconds: f64| Duration::from_secs_f64(seconds.min(1e9));
+        locked(&self.0.scene).patience = seconds(10.0 * unseen);
+        let (overdue, latest) = (seconds(2.0 * whole) + OVERDUE, self.0.timeout / 2);
+        // The thread will have to look in during this pass, and should then find nothing to save.
+        if let Some(journal) = self.journal().filter(|_| overdue > latest) {
+            journal.save_if_free();
+        }
+        self.wake_in(overdue.min(latest));
     }
 
-    fn scene(&self) -> MutexGuard<'_, Scene> {
-        self.0.scene.lock().unwrap_or_else(PoisonError::into_inner)
+    fn wake_in(&self, time: Duration) {
+        // A time of zero would turn it off.
+        let time = Expiration::OneShot(time.max(Duration::from_millis(1)).into());
+        self.0.alarm.set(time, TimerSetTimeFlags::empty()).expect("a timer and a time");
     }
 
     /// Keeps a panicking thread from unwinding through buffers that a library may be using.
@@ -142,73 +171,85 @@ impl Watchdog {
                 text.unwrap_or("no message")
             )
         });
+        if std::thread::current().name() == Some(THREAD_NAME) {
+            let cause =
+                self.0.failure.get().map_or(String::new(), |first| format!("{first}; then "));
+            say(&format!("error: {cause}the watchdog {error}"));
+            self.exit(error.status(), true);
+        }
         self.0.failure.get_or_init(|| error);
+        let _rung_already_if_full = (&self.0.bell).write(&[0]);
         loop {
             std::thread::park();
         }
     }
 
-    fn watch(&self, signal: &AtomicUsize, continued: &AtomicBool) -> ! {
+    fn watch(&self, signals: &Signals, mut ear: &UnixStream) -> ! {
         let (mut beats, mut moved, mut failed, mut quiet_until) =
             (0, Instant::now(), None, Instant::now());
         loop {
-            std::thread::sleep(TICK);
-            let (now, scene) = (Instant::now(), self.scene());
-            let seen = scene
-                .pulses
-                .iter()
-                .chain([&self.0.control])
-                .fold(0, |sum: u64, it| sum.wrapping_add(it.beats()));
+            let (now, scene) = (Instant::now(), locked(&self.0.scene));
+            let seen = scene.pulses.iter().chain([&self.0.control]).map(Pulse::beats);
+            let seen = seen.fold(0, u64::wrapping_add);
             if std::mem::replace(&mut beats, seen) != seen {
                 moved = now;
             }
             // The job may have been suspended, which is no stall.
-            if continued.swap(false, SeqCst) {
+            if signals.continued.swap(false, SeqCst) {
                 (moved, quiet_until) = (now, now + QUIET_AFTER_SIGCONT);
             }
-            if let Some(name) = signal_hook::low_level::signal_name(signal.load(SeqCst) as i32) {
-                self.stop(scene.rank, &failed!("{name} came from the launcher or the user"));
-            }
-            let stopping = if self.0.hydra.is_some() { HYDRA_STOP } else { START_UP - TICK };
-            if let Some(&status) =
-                self.0.status.get().filter(|_| now - moved >= stopping + scene.turn())
+            if let Some(name) =
+                signal_hook::low_level::signal_name(signals.stop.load(SeqCst) as i32)
             {
-                crate::report::say(
-                    "MPI hangs while it stops; the run was over, and is not affected",
-                );
-                self.exit(status, true);
+                self.stop(scene.rank, failed!("{name} came from the launcher or the user"));
             }
-            let error = match self.0.failure.get() {
-                Some(error) => (now - *failed.get_or_insert(now) >= scene.turn())
-                    .then(|| scene.locate(error.clone())),
-                None => scene.stall(now - moved, self.0.timeout),
+            let due = match self.0.failure.get() {
+                Some(_) => *failed.get_or_insert(now) + scene.turn(),
+                None => moved + scene.allowed(self.0.timeout),
             };
-            if let Some(error) = error.filter(|_| now >= quiet_until) {
-                self.announce("error", &error);
-                self.exit(error.status(), true);
+            let due = due.max(quiet_until);
+            if now >= due {
+                self.end(&scene);
             }
+            self.wake_in((due - now).min(LONGEST_TICK).min(self.0.timeout / 4));
+            let journal = self.journal().filter(|_| matches!(scene.phase, Phase::Working(_)));
             drop(scene);
-            if let Some(journal) = self.0.journal.get().filter(|_| now - moved >= SAVE_AFTER) {
-                journal.rescue(None);
-            }
+            journal.iter().for_each(|journal| journal.save_if_free());
+
+            let sources = [self.0.alarm.as_fd(), ear.as_fd()];
+            let mut sources = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
+            let _interrupted_by_a_signal = poll(&mut sources, PollTimeout::NONE);
+            let _silent = ear.read(&mut [0; 64]);
         }
     }
 
-    /// Saves what was measured, and gives the job's one message.
-    fn announce(&self, kind: &str, error: &Error) {
-        let saved = self.0.journal.get().and_then(|journal| journal.rescue(Some(error)));
-        let saved = saved.map_or(String::new(), |path| format!(". What was measured is in {path}"));
-        crate::report::say(&format!("{kind}: {error}{saved}"));
+    /// Saves what was measured, gives the job's one message, and exits.
+    fn end(&self, scene: &Scene) -> ! {
+        let error = match (self.0.failure.get(), &scene.phase) {
+            (Some(error), _) => scene.locate(error.clone()),
+            (None, &Phase::Stopping { status, allowed }) => {
+                say(&format!(
+                    "MPI_Finalize has not returned in {}; the run was over, and is not affected",
+                    humantime::format_duration(allowed)
+                ));
+                self.exit(status, true)
+            }
+            (None, _) => scene.stall(self.0.timeout),
+        };
+        let error = self.give_up(error);
+        say(&format!("error: {error}"));
+        self.exit(error.status(), true)
     }
 
     /// Every rank gets the signal, and a launcher kills the rest as soon as one has exited. So the
     /// others leave rank 0 time to save and speak, and it leaves them time to tidy up.
-    fn stop(&self, rank: usize, error: &Error) -> ! {
+    fn stop(&self, rank: usize, error: Error) -> ! {
+        let status = error.status();
         if rank == 0 {
-            self.announce("stopped", error);
-            std::thread::sleep(2 * TICK);
+            say(&format!("stopped: {}", self.give_up(error)));
+            std::thread::sleep(TIDYING);
         }
-        self.exit(error.status(), rank == 0)
+        self.exit(status, rank == 0)
     }
 
     fn exit(&self, status: u8, ends_job: bool) -> ! {
@@ -219,42 +260,5 @@ impl Watchdog {
             hydra.abort(status);
         }
         signal_hook::low_level::exit(status.into())
-    }
-}
-
-impl Scene {
-    /// How long this rank lets the lower ones speak first.
-    fn turn(&self) -> Duration {
-        let place = if self.rank <= 8 { self.rank as u32 } else { 5 + self.rank.ilog2() };
-        if place == 0 { Duration::ZERO } else { FIRST_TURN + 3 * TICK * place }
-    }
-
-    fn locate(&self, error: Error) -> Error {
-        let doing = self.doing.as_ref().map_or(String::new(), |doing| format!(", at {doing}"));
-        error.at(format!("rank {} on {}{doing}", self.rank, self.host))
-    }
-
-    fn stall(&self, still: Duration, timeout: Duration) -> Option<Error> {
-        let waiting = self.pulses.iter().filter(|pulse| pulse.is_waiting()).collect_vec();
-        let allowed = match (&self.doing, waiting.is_empty()) {
-            (None, _) => timeout.max(START_UP),
-            (_, true) => timeout + self.patience + BYSTANDER_DELAY,
-            (_, false) => timeout,
-        };
-        if still < allowed + self.grace + self.turn() {
-            return None;
-        }
-        let peers = waiting.iter().filter_map(|pulse| pulse.peer()).sorted().dedup().collect_vec();
-        let whom = match peers[..] {
-            [] if self.doing.is_none() => "MPI to start or stop".into(),
-            [] => "the other ranks".into(),
-            [rank] => format!("rank {rank}"),
-            _ => format!("ranks {}", units::some_of(peers)),
-        };
-        Some(self.locate(failed!(
-            "stalled for {} waiting for {whom}. A rank is stopped or dead, a link is down, or a \
-             message was lost; if the link is only very slow, raise --timeout",
-            humantime::format_duration(timeout)
-        )))
     }
 }

@@ -5,7 +5,17 @@ use nix::time::{ClockId, clock_gettime};
 /// Nanoseconds since boot.
 #[inline]
 pub fn now() -> u64 {
-    let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
+    read(ClockId::CLOCK_MONOTONIC)
+}
+
+/// The nanoseconds for which the calling thread has had a CPU.
+pub fn of_thread() -> u64 {
+    read(ClockId::CLOCK_THREAD_CPUTIME_ID)
+}
+
+#[inline]
+fn read(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock).expect("Linux has both clocks");
     time.tv_sec() as u64 * 1_000_000_000 + time.tv_nsec() as u64
 }
 

@@ -3,14 +3,16 @@
 use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
-use crate::{Result, refused};
+use crate::{Error, refused};
+
+const SRUN: &str = "Slurm's srun";
 
 /// Each launcher's variables for the rank and for the count of ranks.
 const VARIABLES: [(&str, &str, &str); 4] = [
     ("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("an MPICH-style launcher", "PMI_RANK", "PMI_SIZE"),
     ("MVAPICH's mpirun_rsh", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("Slurm's srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+    (SRUN, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 ];
 
 #[derive(Clone, Copy)]
@@ -51,17 +53,28 @@ impl Launcher {
         })
     }
 
-    /// Refuses a launch in which every copy thinks that it is alone.
-    pub fn check(self, world_size: usize, library: &str) -> Result<()> {
-        if world_size == 1 && self.size > 1 {
-            return Err(refused!(
-                "{} started {} copies, but each thinks that it is alone: it is the wrong launcher \
-                 for this build. Start it with the mpirun of {library} (under srun, give \
-                 --mpi=pmix or --mpi=pmi2), or rebuild with MPICC set to the launcher's mpicc",
-                self.name,
-                self.size,
-            ));
+    /// The error of a launch in which every copy thinks that it is alone, and whether this copy
+    /// should report it.
+    pub fn mismatch(
+        self,
+        world_size: usize,
+        is_doctor: bool,
+        library: &str,
+    ) -> Option<(Error, bool)> {
+        // A shell from `srun --pty` is task 0 of a step whose other tasks run nothing of ours. Only
+        // another task can be sure that there are copies, so it speaks.
+        let may_be_shell =
+            self.name == SRUN && (is_doctor || std::env::var_os("SLURM_PTY_PORT").is_some());
+        if world_size > 1 || self.size == 1 || (may_be_shell && self.rank == 0) {
+            return None;
         }
-        Ok(())
+        let error = refused!(
+            "{} started {} copies, but each thinks that it is alone: it is the wrong launcher for \
+             this build. Start it with the mpirun of {library} (under srun, give --mpi=pmix or \
+             --mpi=pmi2), or rebuild with MPICC set to the launcher's mpicc",
+            self.name,
+            self.size,
+        );
+        Some((error, self.rank == usize::from(may_be_shell)))
     }
 }

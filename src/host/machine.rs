@@ -9,10 +9,14 @@ pub fn host_name() -> String {
     nix::unistd::gethostname().map_or("unknown".into(), |name| name.to_string_lossy().into())
 }
 
+/// The same for processes under one kernel.
+pub fn boot_id() -> String {
+    sysfs::text("/proc/sys/kernel/random/boot_id").unwrap_or_else(host_name)
+}
+
 /// The same for processes that share CPUs, memory and a clock, whatever their hosts are called.
 pub fn identity() -> String {
-    let boot = sysfs::text("/proc/sys/kernel/random/boot_id").unwrap_or_else(host_name);
-    boot + &sysfs::text("/proc/self/timens_offsets").unwrap_or_default()
+    boot_id() + &sysfs::text("/proc/self/timens_offsets").unwrap_or_default()
 }
 
 /// The bytes that can be allocated without swapping or being killed.
@@ -30,6 +34,14 @@ pub fn available_memory() -> u64 {
         Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit).min()
     });
     limits.chain(free).min().unwrap_or(u64::MAX)
+}
+
+/// The free bytes of `/dev/shm`, which is small in a container. A store beyond them raises SIGBUS.
+pub fn shared_memory() -> u64 {
+    let folder = nix::sys::statvfs::statvfs("/dev/shm").ok();
+    // A tmpfs without a limit has no blocks.
+    let limited = folder.filter(|it| it.blocks() > 0);
+    limited.map_or(u64::MAX, |it| it.blocks_available().saturating_mul(it.fragment_size()))
 }
 
 /// Keeps freed memory in the heap. Some collectives allocate in every call, and whether glibc

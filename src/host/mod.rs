@@ -6,5 +6,6 @@ pub(crate) mod cpus;
 pub mod doctor;
 pub(crate) mod launcher;
 pub(crate) mod machine;
+pub(crate) mod names;
 pub(crate) mod placement;
 mod sysfs;

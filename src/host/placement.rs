@@ -1,6 +1,6 @@
 //! Which CPU each thread of a machine gets. Pure, so that every rank there finds the same.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -13,12 +13,14 @@ use crate::{Result, refused, units};
 pub struct Seat {
     pub rank: usize,
     pub host: String,
-    /// The launcher's mask, whole cores first.
-    pub cpus: Vec<usize>,
+    /// The launcher's mask: each CPU with its core.
+    pub cpus: Vec<(usize, usize)>,
     pub obtainable: Vec<usize>,
     /// How many CPUs' time the host's ranks may use.
     pub quota: usize,
     pub memory: u64,
+    /// The room in `/dev/shm`.
+    pub shared_memory: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,15 +28,18 @@ pub struct Placement {
     /// Each thread's CPU. Empty on a crowded machine, where the scheduler does better.
     pub cpus: Vec<usize>,
     pub oversubscribed: bool,
+    /// Whether two of the machine's threads are on one core.
+    pub shares_core: bool,
     /// How many threads the lower ranks on the host have.
     pub first_on_host: usize,
 }
 
 impl Seat {
     pub fn here(rank: usize, host: String) -> Self {
-        let (mut mask, (obtainable, quota)) = (cpus::allowed(), cpus::obtainable());
-        mask.sort_by_cached_key(|&cpu| cpus::place_in_core(cpu));
-        Self { rank, host, cpus: mask, obtainable, quota, memory: machine::available_memory() }
+        let cpus = cpus::allowed().into_iter().map(|cpu| (cpu, cpus::core(cpu))).collect();
+        let (obtainable, quota) = cpus::obtainable();
+        let (memory, shared_memory) = (machine::available_memory(), machine::shared_memory());
+        Self { rank, host, cpus, obtainable, quota, memory, shared_memory }
     }
 }
 
@@ -46,7 +51,7 @@ pub fn place(seats: &[Seat], threads: &[usize], own: usize) -> Result<Placement>
     };
     let first_on_host = on_host(&seats[own].host, own);
     let obtainable: BTreeSet<_> = seats.iter().flat_map(|seat| &seat.obtainable).collect();
-    let crowded = Placement { cpus: vec![], oversubscribed: true, first_on_host };
+    let crowded = Placement { oversubscribed: true, first_on_host, ..Placement::default() };
     let over_quota = |seat: &Seat| on_host(&seat.host, seats.len()) > seat.quota.max(1);
     // Under a cpuset for each rank, the quota is only that rank's.
     let has_quota = |seat: &&Seat| seat.quota < seat.obtainable.len();
@@ -67,17 +72,19 @@ pub fn place(seats: &[Seat], threads: &[usize], own: usize) -> Result<Placement>
         ));
     }
     // The ranks with the least choice go first.
-    let mut owners = HashMap::new();
+    let (mut taken, mut cores, mut cpus) = (HashSet::new(), HashSet::new(), vec![]);
     for index in (0..seats.len()).sorted_by_key(|&index| seats[index].cpus.len()) {
-        let free = seats[index].cpus.iter().filter(|cpu| !owners.contains_key(cpu));
-        let taken: Vec<_> = free.take(threads[index]).collect();
-        if taken.len() < threads[index] {
-            return Ok(crowded);
+        for _ in 0..threads[index] {
+            let mut free = seats[index].cpus.iter().filter(|(cpu, _)| !taken.contains(cpu));
+            let whole = free.clone().find(|(_, core)| !cores.contains(core));
+            let Some(&(cpu, core)) = whole.or_else(|| free.next()) else { return Ok(crowded) };
+            taken.insert(cpu);
+            cores.insert(core);
+            cpus.extend((index == own).then_some(cpu));
         }
-        owners.extend(taken.into_iter().map(|cpu| (cpu, index)));
     }
-    let cpus = seats[own].cpus.iter().filter(|cpu| owners.get(cpu) == Some(&own));
-    Ok(Placement { cpus: cpus.copied().collect(), oversubscribed: false, first_on_host })
+    let shares_core = cores.len() < taken.len();
+    Ok(Placement { cpus, oversubscribed: false, shares_core, first_on_host })
 }
 
 #[cfg(test)]
@@ -87,7 +94,7 @@ mod tests {
     fn seats(masks: &[&[usize]]) -> Vec<Seat> {
         let seat = |(rank, mask): (usize, &&[usize])| Seat {
             rank,
-            cpus: mask.to_vec(),
+            cpus: mask.iter().map(|&cpu| (cpu, cpu)).collect(),
             obtainable: vec![0, 1, 2, 3],
             quota: 4,
             ..Seat::default()
@@ -111,6 +118,20 @@ mod tests {
         let seats = seats(&[&[0], &[1]]);
         assert!(place(&seats, &[2, 2], 1).unwrap_err().to_string().contains("--bind-to none"));
         assert!(place(&seats, &[3, 2], 1).unwrap().oversubscribed);
+    }
+
+    #[test]
+    fn whole_cores_come_first_and_siblings_are_noticed() {
+        let placed = |masks: &[&[usize]], threads: &[usize]| {
+            let mut seats = seats(masks);
+            seats.iter_mut().flat_map(|seat| &mut seat.cpus).for_each(|(_, core)| *core /= 2);
+            let Placement { cpus, shares_core, .. } = place(&seats, threads, 0).unwrap();
+            (cpus, shares_core)
+        };
+        assert_eq!(placed(&[&[0, 1, 2, 3]], &[2]), (vec![0, 2], false));
+        assert_eq!(placed(&[&[0, 1, 2, 3], &[1]], &[1, 1]), (vec![2], false));
+        assert_eq!(placed(&[&[0, 1], &[2, 3]], &[2, 1]), (vec![0, 1], true));
+        assert_eq!(placed(&[&[0], &[1]], &[1, 1]), (vec![0], true));
     }
 
     #[test]

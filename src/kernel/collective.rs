@@ -2,11 +2,11 @@
 
 use super::worker::{Job, hire};
 use crate::host::clock;
-use crate::pattern::{Headline, Part, Point, Staff, Variant};
+use crate::pattern::{Checks, Headline, Part, Point, Staff, Variant};
 use crate::record::figure;
 use crate::transport::content::{self, key};
 use crate::transport::mpi::{Call, MpiEndpoint, Shaped};
-use crate::transport::{AnyEndpoint, Endpoint, Messaging, Peer};
+use crate::transport::{AnyEndpoint, Endpoint, Messaging, Peer, Tally};
 use crate::{Result, failed, refused, skipped};
 
 const WORD: usize = size_of::<u32>();
@@ -15,12 +15,12 @@ const WORD: usize = size_of::<u32>();
 ///
 /// `bus_factor` gives, for a count of ranks, bus bandwidth over algorithm bandwidth.
 pub fn collective(call: Call, bus_factor: fn(f64) -> f64) -> Variant {
-    Variant::new(Headline::SlowestRank, move |point| part(call, point)).annotated(
-        move |outcome, totals| {
-            let bus = outcome.bytes_per_second.unwrap_or(0.0) * bus_factor(totals.ranks as f64);
-            outcome.figures.insert(figure::BUS_BYTES_PER_SECOND.into(), bus);
-        },
-    )
+    let variant = Variant::new(Headline::SlowestRank, move |point| part(call, point));
+    let checks = if call == Call::Barrier { Checks::Untimed } else { Checks::Content };
+    Variant { checks, ..variant }.annotated(move |outcome, totals| {
+        let bus = outcome.bytes_per_second.unwrap_or(0.0) * bus_factor(totals.ranks as f64);
+        outcome.figures.insert(figure::BUS_BYTES_PER_SECOND.into(), bus);
+    })
 }
 
 fn part(call: Call, point: &Point) -> Result<Part> {
@@ -43,6 +43,8 @@ fn part(call: Call, point: &Point) -> Result<Part> {
     let mut wiring = point.wiring(vec![neighbours.into_iter().map(signal_only).collect()]);
     let [shaped, line_up] = [call, Call::Barrier].map(|call| call.shaped(block, rank, ranks));
     wiring.scratch = shaped.scratch();
+    // Libraries copy the buffers in some algorithms, and reductions twice.
+    wiring.private = wiring.scratch.saturating_mul(if call.reduces() { 2 } else { 1 });
     let blocks =
         if matches!(call, Call::Broadcast | Call::Reduce | Call::AllReduce) { 1 } else { ranks };
     let (seed, checking, bytes) = (point.visit_seed, point.checking, block.saturating_mul(blocks));
@@ -70,6 +72,11 @@ struct Collective {
     checking: bool,
 }
 
+fn each_word(block: &mut [u8], change: impl Fn(u32) -> u32) {
+    let words = block.as_chunks_mut().0.iter_mut();
+    words.for_each(|word| *word = change(u32::from_ne_bytes(*word)).to_ne_bytes());
+}
+
 impl Collective {
     /// The content key of the block from one rank to another.
     fn key(&self, from: usize, to: usize) -> u64 {
@@ -83,32 +90,33 @@ impl Collective {
         key((self.seed, rank)) as u32
     }
 
-    fn checked_call(&mut self, port: &mut MpiEndpoint) -> Result<()> {
+    /// Writes the first bytes of what this rank must get from another.
+    fn expect(&self, from: usize, bytes: &mut [u8]) {
+        content::fill(self.key(from, self.rank), 0, bytes);
+        if self.call.reduces() {
+            let addends = (0..self.ranks).fold(0u32, |sum, it| sum.wrapping_add(self.addend(it)));
+            each_word(bytes, |word| word.wrapping_mul(self.ranks as u32).wrapping_add(addends));
+        }
+    }
+
+    /// Gives the send buffer new content.
+    fn load(&mut self, port: &mut MpiEndpoint) {
         self.seed = key(self.seed);
-        let each_word = |block: &mut [u8], change: &dyn Fn(u32) -> u32| {
-            let words = block.as_chunks_mut().0.iter_mut();
-            words.for_each(|word| *word = change(u32::from_ne_bytes(*word)).to_ne_bytes());
-        };
         let (send, _) = self.shaped.buffers(port.ledger().scratch());
         for (to, block) in send.chunks_mut(self.block.max(1)).enumerate() {
             content::fill(self.key(self.rank, to), 0, block);
             if self.call.reduces() {
                 let addend = self.addend(self.rank);
-                each_word(block, &|word| word.wrapping_add(addend));
+                each_word(block, |word| word.wrapping_add(addend));
             }
         }
-        port.collective(self.shaped)?;
+    }
+
+    fn check(&self, port: &mut MpiEndpoint) -> Result<()> {
         let (_, receive) = self.shaped.buffers(port.ledger().scratch());
         let mut expected = vec![0; self.block.min(receive.len())];
         for (from, block) in receive.chunks(self.block.max(1)).enumerate() {
-            content::fill(self.key(from, self.rank), 0, &mut expected);
-            if self.call.reduces() {
-                let addends =
-                    (0..self.ranks).fold(0u32, |sum, rank| sum.wrapping_add(self.addend(rank)));
-                each_word(&mut expected, &|word| {
-                    word.wrapping_mul(self.ranks as u32).wrapping_add(addends)
-                });
-            }
+            self.expect(from, &mut expected);
             if block != expected {
                 return Err(failed!(
                     "verification failed: block {from} of the result is wrong. Check the links and the library"
@@ -118,19 +126,32 @@ impl Collective {
         Ok(())
     }
 
+    /// The nanoseconds of one call with its filling and checking.
+    fn checked_call(&mut self, port: &mut MpiEndpoint) -> Result<u64> {
+        port.collective(self.line_up)?;
+        let start = clock::now();
+        self.load(port);
+        port.collective(self.shaped)?;
+        let verdict = self.check(port);
+        port.ledger().checked(verdict);
+        Ok(clock::now() - start)
+    }
+
     /// Half of the ranks dawdle; none of them may hear meanwhile that its neighbour is through.
     fn checked_barrier(&mut self, port: &mut MpiEndpoint) -> Result<()> {
         self.seed = self.seed.wrapping_add(1);
         port.expect_acknowledgement(0)?;
+        let mut verdict = Ok(());
         if self.seed % 2 == self.rank as u64 % 2 {
             std::thread::sleep(std::time::Duration::from_millis(1));
             // The first poll may only fetch the signal.
             if port.try_reap(0)? || port.try_reap(0)? {
-                return Err(failed!(
+                verdict = Err(failed!(
                     "verification failed: a rank left the barrier before all had entered it"
                 ));
             }
         }
+        port.ledger().checked(verdict);
         port.collective(self.shaped)?;
         port.acknowledge(self.next)?;
         port.reap(0)
@@ -149,17 +170,36 @@ impl Collective {
 impl Job<MpiEndpoint> for Collective {
     fn run(&mut self, port: &mut MpiEndpoint, count: u64) -> Result<Option<u64>> {
         let mut nanos = 0;
-        for _ in 0..count {
+        for step in 0..count {
             port.ledger().pulse.begin_wait();
             match (self.checking, self.call) {
-                (true, Call::Barrier) => self.checked_barrier(port)?,
-                (true, _) => self.checked_call(port)?,
-                (false, Call::Barrier) => port.collective(self.shaped)?,
+                // In two steps, each rank has dawdled once.
+                (true, Call::Barrier) if step < 2 => self.checked_barrier(port)?,
+                (_, Call::Barrier) => port.collective(self.shaped)?,
+                (true, _) => nanos += self.checked_call(port)?,
                 (false, _) => nanos += self.timed_call(port)?,
             }
             port.ledger().pulse.end_wait();
         }
         port.ledger().tally.add_local(count, self.bytes);
         Ok((nanos > 0).then_some(nanos))
+    }
+
+    fn fill(&mut self, port: &mut MpiEndpoint, _: u8) -> Result<()> {
+        self.load(port);
+        Ok(())
+    }
+
+    fn mark(&mut self, port: &mut MpiEndpoint, _: u8) {
+        let (_, receive) = self.shaped.buffers(port.ledger().scratch());
+        for (from, block) in receive.chunks_mut(self.block.max(1)).enumerate() {
+            let mut right = [0; WORD];
+            self.expect(from, &mut right);
+            block[0] = !right[0];
+        }
+    }
+
+    fn check_leftovers(&mut self, port: &mut MpiEndpoint, _: u8, _: Tally) -> Result<u64> {
+        self.check(port).map(|()| u64::from(self.block > 0))
     }
 }

@@ -7,13 +7,14 @@ use clap::ValueEnum;
 use rand::RngExt;
 
 use super::ping_pong::{Inbox, PingPong, side};
-use super::stream::{self, Sending};
-use super::{Kernel, Lengths, Task};
+use super::stream::{self, Sending, Stream};
+use super::worker::Job;
+use super::{Flow, Lengths, Task, task};
 use crate::Result;
 use crate::pattern::{Part, Point};
-use crate::schedule::{Direction, Fan, Partner, Share, Spoke};
+use crate::schedule::{Direction, Fan, Partner};
 use crate::transport::content::key;
-use crate::transport::{Arrival, Dynamic, Link, Messaging, Peer};
+use crate::transport::{Arrival, Dynamic, Endpoint, Link, Messaging, Peer};
 
 /// How each message's size is drawn, from 1 byte up to the point's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -63,27 +64,24 @@ impl Probe {
     pub fn rate(self, point: &Point, fan: Fan) -> Result<Part> {
         let (threads, sends) =
             (fan.spokes(point.world, Direction::In)?, !fan.is_centre(point.world.rank));
-        let progress = |spoke: &Spoke| Progress { share: spoke.share, arrived: 0.into() };
-        let links: Arc<[_]> = threads.iter().flatten().map(progress).collect();
+        let links: Arc<[_]> = threads.iter().flatten().map(|_| Progress::default()).collect();
         let mut first = 0;
         let tasks = threads.iter().enumerate().map(|(thread, spokes)| {
             if sends {
-                return stream::task(
-                    point,
-                    spokes,
-                    Sending { lengths: self.draw(point, thread), runs_ahead: true },
-                );
+                let sending = Sending { lengths: self.draw(point, thread), runs_ahead: true };
+                return task!(stream::peers(spokes), Stream::new(point, spokes, sending));
             }
             let sink = Sink {
                 probe: self,
                 window: point.window as u64,
+                flows: stream::flows(spokes),
                 left: vec![0; spokes.len()],
                 first,
                 is_shared: threads.len() > 1,
                 links: links.clone(),
             };
             first += spokes.len();
-            Task::new(spokes.iter().map(|spoke| spoke.peer).collect(), sink)
+            task!(stream::peers(spokes), sink)
         });
         let part = self.part(point, stream::role(sends), tasks.collect());
         Ok(stream::in_whole_windows(point, &threads, part).competing(sends))
@@ -120,9 +118,10 @@ impl Inbox for Probe {
 }
 
 /// A link's messages so far in this batch. Any thread that takes one counts it.
+#[derive(Default)]
 #[repr(align(64))]
 struct Progress {
-    share: Share,
+    due: AtomicU64,
     arrived: AtomicU64,
 }
 
@@ -132,6 +131,7 @@ struct Progress {
 struct Sink {
     probe: Probe,
     window: u64,
+    flows: Vec<Flow>,
     left: Vec<u64>,
     /// Where this thread's links start among the rank's.
     first: usize,
@@ -154,7 +154,7 @@ impl Sink {
 
     /// The thread that takes the last message of a window acknowledges it.
     #[inline(always)]
-    fn account(&self, port: &mut impl Messaging, link: Link, count: u64) -> Result<()> {
+    fn account(&self, port: &mut impl Messaging, link: Link) -> Result<()> {
         let index = self.first + link;
         let progress = &self.links[index.checked_sub(self.links.len()).unwrap_or(index)];
         let arrived = match self.is_shared {
@@ -171,7 +171,7 @@ impl Sink {
         } else {
             arrived % self.window
         };
-        if arrived == progress.share.of(count) {
+        if arrived == progress.due.load(Relaxed) {
             progress.arrived.store(0, Relaxed);
         } else if into_window > 0 {
             return Ok(());
@@ -180,16 +180,24 @@ impl Sink {
     }
 }
 
-impl Kernel for Sink {
-    #[inline(always)]
-    fn run(&mut self, port: &mut impl Messaging, count: u64) -> Result<()> {
-        if let [Progress { share, .. }] = self.links[..] {
-            return self.drain_only_link(port, share.of(count));
+impl<E: Endpoint> Job<E> for Sink {
+    fn prepare(&mut self, _: &mut E, steps: u64) -> Result<()> {
+        for flow in &self.flows {
+            self.left[flow.link] = flow.count(steps);
+            self.links[self.first + flow.link].due.store(flow.count(steps), Relaxed);
         }
-        self.left
-            .iter_mut()
-            .zip(&self.links[self.first..])
-            .for_each(|(left, it)| *left = it.share.of(count));
+        Ok(())
+    }
+
+    fn flows(&mut self) -> &mut [Flow] {
+        &mut self.flows
+    }
+
+    #[inline(always)]
+    fn run(&mut self, port: &mut E, _: u64) -> Result<Option<u64>> {
+        if self.links.len() == 1 {
+            return self.drain_only_link(port, self.left[0]).map(|()| None);
+        }
         let mut remaining: u64 = self.left.iter().sum();
         while remaining > 0 {
             let before = remaining;
@@ -200,13 +208,13 @@ impl Kernel for Sink {
                 if let Some(arrival) = port.receive_unsized(link, self.probe.blocking)? {
                     self.left[link] -= 1;
                     remaining -= 1;
-                    self.account(port, arrival.link, count)?;
+                    self.account(port, arrival.link)?;
                 }
             }
             if remaining == before {
                 port.relax();
             }
         }
-        Ok(())
+        Ok(None)
     }
 }

@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex};
 
 use clap::ValueEnum;
 
-use super::Task;
 use super::offsets::{Offsets, Walk};
-use super::stream::{self, Receiving};
+use super::stream::{Receiving, Stream};
 use super::worker::{Job, hire};
+use super::{Flow, Task, leftovers, task};
 use crate::host::{clock, machine};
 use crate::pattern::{Detail, Headline, Part, Point, Staff, Variant};
 use crate::record::figure;
 use crate::schedule::{Share, Spoke};
-use crate::transport::content::{self, Checker, SOURCE_KEY};
-use crate::transport::{Gather, Gathering, Peer, Span, with_memory};
+use crate::transport::content::{self, Checker};
+use crate::transport::{Endpoint, Gather, Gathering, Peer, Span, Tally, with_memory};
 use crate::{Result, failed, refused, units};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -89,13 +89,12 @@ impl Reply {
         let mut wiring = point.wiring(links);
         wiring.size = len;
         if point.checking {
-            let mut expected = records(rank.saturating_sub(1));
-            expected.draw(point.checked_steps());
+            let expected = records(rank.saturating_sub(1));
             wiring.checker = Some(Arc::new(Expected(Mutex::new(expected))));
         }
         if rank > 0 {
             let spoke = Spoke { peer: wiring.threads[0][0], share: Share::ALL };
-            let task = stream::task(point, &[spoke], Receiving(len));
+            let task = task!(vec![], Receiver(Stream::new(point, &[spoke], Receiving(len))));
             return Ok(Part::new("receiver", wiring, Task::staff(vec![task])));
         }
         let zero_copy = self.mode == GatherMode::ZeroCopy;
@@ -106,6 +105,7 @@ impl Reply {
             zero_copy,
             len,
             per_message: self.records(),
+            flow: [Flow::acknowledged(0, true, Share::ALL)],
             records: records(thread),
             spans: spans.clone(),
         };
@@ -155,20 +155,22 @@ struct Sender {
     zero_copy: bool,
     len: usize,
     per_message: usize,
+    flow: [Flow; 1],
     records: Records,
     /// The records of a window of messages.
     spans: Vec<Span>,
 }
 
 impl Sender {
-    /// Sends `count` messages, calling `lap` at the end of each phase of each window.
+    /// Sends a batch, calling `lap` at the end of each phase of each window.
     #[inline]
     fn send(
         &mut self,
         port: &mut impl Gather,
-        mut count: u64,
+        steps: u64,
         mut lap: impl FnMut(usize),
     ) -> Result<()> {
+        let mut count = self.flow[0].count(steps);
         while count > 0 {
             let messages = count.min((self.spans.len() / self.per_message) as u64) as usize;
             let window = &mut self.spans[..messages * self.per_message];
@@ -202,8 +204,12 @@ impl Sender {
 
 impl<E: Gather> Job<E> for Sender {
     fn prepare(&mut self, _: &mut E, count: u64) -> Result<()> {
-        self.records.draw(count);
+        self.records.draw(self.flow[0].count(count));
         Ok(())
+    }
+
+    fn flows(&mut self) -> &mut [Flow] {
+        &mut self.flow
     }
 
     fn run(&mut self, port: &mut E, count: u64) -> Result<Option<u64>> {
@@ -219,6 +225,29 @@ impl<E: Gather> Job<E> for Sender {
     }
 }
 
+/// A stream whose messages hold the region's bytes.
+struct Receiver(Stream<Receiving>);
+
+impl<E: Endpoint> Job<E> for Receiver {
+    fn prepare(&mut self, port: &mut E, steps: u64) -> Result<()> {
+        port.ledger().announce(Job::<E>::flows(self)[0].count(steps));
+        Ok(())
+    }
+
+    #[inline]
+    fn run(&mut self, port: &mut E, steps: u64) -> Result<Option<u64>> {
+        self.0.run(port, steps)
+    }
+
+    fn flows(&mut self) -> &mut [Flow] {
+        Job::<E>::flows(&mut self.0)
+    }
+
+    fn check_leftovers(&mut self, port: &mut E, _: u8, landed: Tally) -> Result<u64> {
+        leftovers::check(port.landing_buffers(), landed, content::has_odd_parity)
+    }
+}
+
 /// The receiver draws the sender's places again, and knows what the region holds there.
 struct Expected(Mutex<Records>);
 
@@ -226,14 +255,22 @@ impl Checker for Expected {
     /// The content is the region's.
     fn fill(&self, _: usize, _: &mut [u8]) {}
 
+    fn announce(&self, count: u64) {
+        self.0.lock().expect("a panic ends the job").draw(count);
+    }
+
     fn check(&self, _: usize, mut message: &[u8]) -> Result<()> {
-        let mut records = self.0.lock().expect("a panic ends the job");
-        records.next_message().enumerate().try_for_each(|(index, span)| match message.split_off(..span.len) {
-            Some(record) if content::first_difference(SOURCE_KEY, span.offset, record).is_none() => Ok(()),
-            _ => Err(failed!(
+        let (mut records, mut expected) = (self.0.lock().expect("a panic ends the job"), vec![]);
+        let is_wrong = |span: Span| {
+            expected.resize(span.len, 0);
+            content::fill_source(span.offset, &mut expected);
+            message.split_off(..span.len) != Some(&expected)
+        };
+        records.next_message().position(is_wrong).map_or(Ok(()), |index| {
+            Err(failed!(
                 "verification failed: record {index} of a message from rank 0 is wrong or missing. \
                  Check the link, the adapter and the library"
-            )),
+            ))
         })
     }
 }

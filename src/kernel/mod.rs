@@ -3,7 +3,9 @@
 
 mod collective;
 mod dynamic;
+mod flow;
 mod gather;
+mod leftovers;
 mod offsets;
 mod one_sided;
 mod ping_pong;
@@ -13,6 +15,7 @@ mod worker;
 
 pub use collective::collective;
 pub use dynamic::{Probe, SizeDistribution};
+pub(crate) use flow::{Flow, Quota};
 pub use gather::{GatherMode, Reply};
 pub use offsets::{Access, Spread, Walk};
 pub use one_sided::{Contention, Durability, OneSided, Persist};
@@ -25,8 +28,8 @@ pub use crate::transport::mpi::Call;
 
 use crate::Result;
 use crate::pattern::Staff;
-use crate::transport::{AnyEndpoint, Endpoint, Messaging, Peer, with_messaging};
-use worker::{Job, hire};
+use crate::transport::{AnyEndpoint, Endpoint, Messaging, Peer};
+use worker::Job;
 
 /// The timed loop of one thread. It is compiled for each transport.
 pub trait Kernel: Send + 'static {
@@ -41,11 +44,22 @@ pub struct Task {
     hire: Box<dyn FnOnce(AnyEndpoint) -> Box<dyn Worker>>,
 }
 
+/// A [`Task`] for a [`Job`] that suits every transport, which Rust cannot say as a bound.
+macro_rules! task {
+    ($peers:expr, $job:expr) => {{
+        let job = $job;
+        let hire = move |any| {
+            $crate::transport::with_messaging!(any, endpoint => $crate::kernel::worker::hire(*endpoint, job))
+        };
+        $crate::kernel::Task { peers: $peers, hire: Box::new(hire) }
+    }};
+}
+use task;
+
 impl Task {
     /// The kernel names each peer by its index in `peers`.
     pub fn new(peers: Vec<Peer>, kernel: impl Kernel) -> Self {
-        let hire = move |any| with_messaging!(any, endpoint => hire(*endpoint, Plain(kernel)));
-        Self { peers, hire: Box::new(hire) }
+        task!(peers, Plain(kernel))
     }
 
     pub(crate) fn idle() -> Self {

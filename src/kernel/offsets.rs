@@ -6,6 +6,7 @@ use rand_distr::Zipf;
 use rand_mt::Mt64;
 
 use crate::pattern::Variant;
+use crate::transport::content::key;
 use crate::{Result, refused};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -58,37 +59,55 @@ const MOST_DRAWN: usize = 1 << 20;
 pub(super) struct Offsets {
     walk: Walk,
     places: usize,
-    random: Box<Mt64>,
+    seed: u64,
     zipf: Zipf<f64>,
     drawn: Vec<usize>,
     most: usize,
     cursor: usize,
+    /// How many places the batches before this one had, and how many it has.
+    before: u64,
+    count: u64,
 }
 
 impl Offsets {
     /// For one of `threads` threads of a rank.
     pub fn new(walk: Walk, places: usize, seed: u64, threads: usize) -> Self {
-        let (random, most) = (Box::new(Mt64::new(seed)), (MOST_DRAWN / threads).max(1));
-        let zipf = Zipf::new(places.max(1) as f64, walk.theta).expect("checked by `walks`");
-        Self { walk, places: places.max(1), random, zipf, drawn: vec![], most, cursor: 0 }
+        let (places, most) = (places.max(1), (MOST_DRAWN / threads).max(1));
+        let zipf = Zipf::new(places as f64, walk.theta).expect("checked by `walks`");
+        Self { walk, places, seed, zipf, drawn: vec![], most, cursor: 0, before: 0, count: 0 }
     }
 
     /// Draws the next `count`. They are new for each sample, so that none is cached from the last.
     pub fn draw(&mut self, count: u64) {
+        self.skip(count);
+        self.redraw(count);
+    }
+
+    /// Moves on to a batch of `count` without drawing it.
+    pub fn skip(&mut self, count: u64) {
+        (self.before, self.count) = (self.before + self.count, count);
+    }
+
+    /// Draws the first of the current batch, at most `most`, and says how many that is.
+    pub fn redraw(&mut self, most: u64) -> u64 {
         /// Scatters the popular places over the region. Being prime, it maps no two to one.
         const SCATTER: u128 = 11_400_714_819_323_198_549;
+        let count = self.count.min(most);
         if self.walk.access == Access::Sequential {
-            return;
+            self.cursor = (self.before % self.places as u64) as usize;
+            return count;
         }
+        let mut random = Mt64::new(key((self.seed, self.before)));
         let draw = |_| match self.walk.access {
             Access::Zipf => {
-                (self.random.sample(self.zipf) as u128 * SCATTER % self.places as u128) as usize
+                (random.sample(self.zipf) as u128 * SCATTER % self.places as u128) as usize
             }
-            _ => self.random.random_range(0..self.places),
+            _ => random.random_range(0..self.places),
         };
         self.cursor = 0;
         self.drawn.clear();
         self.drawn.extend((0..count.clamp(1, self.most as u64)).map(draw));
+        count
     }
 
     /// The next `count`. The cursor moves at once, so that the caller's loop keeps it in a register.
@@ -123,6 +142,22 @@ mod tests {
     #[test]
     fn sequential_wraps_around() {
         assert_eq!(sample(Access::Sequential, 0.0, 3, 5), [0, 1, 2, 0, 1]);
+    }
+
+    #[test]
+    fn a_batch_can_be_drawn_again_after_others_were_skipped() {
+        for access in [Access::Sequential, Access::Random, Access::Zipf] {
+            let [mut all, mut last] =
+                [(); 2].map(|()| Offsets::new(Walk { access, theta: 0.5 }, 97, 1, 1));
+            let batches = [30, 100, 8].map(|count| {
+                all.draw(count);
+                last.skip(count);
+                all.take(count as usize).collect_vec()
+            });
+            assert_eq!(last.redraw(5), 5);
+            assert_eq!(last.take(5).collect_vec(), batches[2][..5]);
+            assert_ne!(batches[0][..8], batches[2]);
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use super::worker::{Job, hire};
 use crate::Result;
 use crate::memory::{Buffer, Domains, Pool};
-use crate::pattern::{Headline, Part, Staff, Variant};
+use crate::pattern::{Checks, Headline, Part, Staff, Variant};
 use crate::transport::{Endpoint, with_messaging};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -35,7 +35,7 @@ pub fn registration(source: BufferSource) -> Variant {
         });
         Ok(Part::new("member", wiring, staff))
     });
-    Variant { has_data: false, ..variant }
+    Variant { checks: Checks::Nothing, ..variant }
 }
 
 enum Supply {

@@ -1,10 +1,11 @@
 //! A kernel joined to its endpoint: what the harness drives, with one dynamic call a batch.
 
+use super::{Flow, leftovers};
 use crate::host::clock;
 use crate::pattern::Detail;
 use crate::stats::Recorder;
 use crate::transport::{Endpoint, Pulse, Tally};
-use crate::{Result, failed};
+use crate::{Error, Result, failed};
 
 /// What a pass in detail found, in nanoseconds.
 pub(crate) enum Details {
@@ -23,7 +24,7 @@ impl Details {
 }
 
 /// A kernel with the hooks that the built-in families need.
-pub(super) trait Job<E>: Send + 'static {
+pub(super) trait Job<E: Endpoint>: Send + 'static {
     /// Untimed, before `count` steps, and before any rank starts them.
     fn prepare(&mut self, _port: &mut E, _count: u64) -> Result<()> {
         Ok(())
@@ -37,15 +38,38 @@ pub(super) trait Job<E>: Send + 'static {
         self.run(port, count).map(drop)
     }
 
-    /// Times each step. One reading of the clock ends a step and starts the next.
+    /// Times each step but the first, which may wait for a rank that started late. One reading
+    /// of the clock ends a step and starts the next.
     fn run_singly(&mut self, port: &mut E, count: u64, steps: &mut Recorder) -> Result<()> {
+        self.run(port, 1)?;
         let mut start = clock::now();
-        for _ in 0..count {
+        for _ in 1..count {
             let (own, end) = (self.run(port, 1)?, clock::now());
             steps.record(own.unwrap_or(end - start));
             start = end;
         }
         Ok(())
+    }
+
+    /// None, if every link must have the same count.
+    fn flows(&mut self) -> &mut [Flow] {
+        &mut []
+    }
+
+    /// Gives all timed messages of the visit their content.
+    fn fill(&mut self, port: &mut E, byte: u8) -> Result<()> {
+        port.ledger().send_buffers().into_iter().for_each(|buffer| buffer.fill(byte));
+        Ok(())
+    }
+
+    /// Makes sure that what comes from now on can be told from what came before.
+    fn mark(&mut self, port: &mut E, _byte: u8) {
+        leftovers::mark(port.landing_buffers());
+    }
+
+    /// Checks what has `landed` since the mark, and says how many messages that was.
+    fn check_leftovers(&mut self, port: &mut E, byte: u8, landed: Tally) -> Result<u64> {
+        leftovers::check(port.landing_buffers(), landed, |found| found == byte)
     }
 
     /// Called when all ranks are done. The numbers of all threads must add up to zero.
@@ -58,6 +82,13 @@ pub(super) trait Job<E>: Send + 'static {
 pub(crate) trait Worker: Send {
     fn prepare(&mut self, count: u64) -> Result<()>;
     fn run(&mut self, count: u64, details: Option<&mut Details>) -> Result<Option<u64>>;
+    fn flows(&mut self) -> &mut [Flow];
+    /// Until this is called, the next two do nothing.
+    fn fill(&mut self, byte: u8) -> Result<()>;
+    fn mark(&mut self);
+    fn check_leftovers(&mut self, landed: Tally);
+    /// The first wrong data that was found.
+    fn take_fault(&mut self) -> Option<Error>;
     fn close(&mut self) -> Result<i64>;
     /// What has been done since the last call.
     fn take_tally(&mut self) -> Result<Tally>;
@@ -69,10 +100,12 @@ pub(crate) trait Worker: Send {
 struct Hired<E, J> {
     endpoint: E,
     job: J,
+    /// What timed messages carry, once they do.
+    byte: Option<u8>,
 }
 
 pub(super) fn hire<E: Endpoint>(endpoint: E, job: impl Job<E>) -> Box<dyn Worker> {
-    Box::new(Hired { endpoint, job })
+    Box::new(Hired { endpoint, job, byte: None })
 }
 
 impl<E: Endpoint, J: Job<E>> Worker for Hired<E, J> {
@@ -89,6 +122,31 @@ impl<E: Endpoint, J: Job<E>> Worker for Hired<E, J> {
             None => return self.job.run(&mut self.endpoint, count),
         }
         Ok(None)
+    }
+
+    fn flows(&mut self) -> &mut [Flow] {
+        self.job.flows()
+    }
+
+    fn fill(&mut self, byte: u8) -> Result<()> {
+        if self.byte.is_some() {
+            return Ok(());
+        }
+        self.job.fill(&mut self.endpoint, *self.byte.insert(byte))
+    }
+
+    fn mark(&mut self) {
+        self.byte.into_iter().for_each(|byte| self.job.mark(&mut self.endpoint, byte));
+    }
+
+    fn check_leftovers(&mut self, landed: Tally) {
+        let Some(byte) = self.byte else { return };
+        let checked = self.job.check_leftovers(&mut self.endpoint, byte, landed);
+        leftovers::report(self.endpoint.ledger(), checked);
+    }
+
+    fn take_fault(&mut self) -> Option<Error> {
+        self.endpoint.ledger().fault.take()
     }
 
     fn close(&mut self) -> Result<i64> {

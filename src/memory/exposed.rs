@@ -73,7 +73,11 @@ impl Exposed {
         for (word, bytes) in self.words(offset, into.len())? {
             let part;
             (part, into) = into.split_at_mut(bytes.len());
-            part.copy_from_slice(&word.load(Relaxed).to_ne_bytes()[bytes]);
+            let word = word.load(Relaxed).to_ne_bytes();
+            match part.first_chunk_mut() {
+                Some(whole) => *whole = word,
+                None => part.copy_from_slice(&word[bytes]),
+            }
         }
         Ok(())
     }
@@ -83,6 +87,10 @@ impl Exposed {
         for (word, bytes) in self.words(offset, from.len())? {
             let part;
             (part, from) = from.split_at(bytes.len());
+            if let Some(&whole) = part.first_chunk() {
+                word.store(u64::from_ne_bytes(whole), Relaxed);
+                continue;
+            }
             // The rest of the word may belong to someone else, so it is changed atomically.
             let _always_updated = word.fetch_update(Relaxed, Relaxed, |old| {
                 let mut new = old.to_ne_bytes();

@@ -11,7 +11,7 @@ use clap::{ArgMatches, Args, Command};
 pub use part::{Part, Point, World};
 pub(crate) use part::{Staff, Visit};
 pub use shared::{Threading, Windowing};
-pub(crate) use variant::{Detail, Totals};
+pub(crate) use variant::{Checks, Detail, Totals};
 pub use variant::{Headline, Variant};
 
 use crate::transport::{Capability, Kind};

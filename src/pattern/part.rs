@@ -83,13 +83,6 @@ impl<'a> Point<'a> {
         }
     }
 
-    /// How many steps the pass that verifies takes: enough to use a slot again and to end on part
-    /// of a window, and for small messages a second whole window.
-    pub(crate) fn checked_steps(&self) -> u64 {
-        let windows = if self.size.saturating_mul(self.window) > 1 << 18 { 1 } else { 2 };
-        (windows * self.window + 1) as u64
-    }
-
     /// The wiring of threads with these links. A rank with no threads gets one that idles.
     pub(crate) fn wiring(&self, mut threads: Vec<Vec<crate::transport::Peer>>) -> Wiring {
         threads.resize(threads.len().max(1), vec![]);

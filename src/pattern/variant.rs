@@ -28,6 +28,15 @@ pub(crate) enum Detail {
     Phases,
 }
 
+/// What can be verified.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Checks {
+    Nothing,
+    /// Behaviour, in a way that would spoil the figure.
+    Untimed,
+    Content,
+}
+
 /// What a variant may derive further figures from.
 pub(crate) struct Totals {
     pub timed: Tally,
@@ -52,7 +61,7 @@ pub struct Variant {
     pub(crate) post_list: Option<usize>,
     pub(crate) signal_every: Option<usize>,
     pub(crate) rotate: bool,
-    pub(crate) has_data: bool,
+    pub(crate) checks: Checks,
     pub(crate) detail: Option<Detail>,
     pub(crate) survey: Option<Survey>,
     pub(crate) annotate: Option<Rc<Annotate>>,
@@ -73,7 +82,7 @@ impl Variant {
             post_list: None,
             signal_every: None,
             rotate: false,
-            has_data: true,
+            checks: Checks::Content,
             detail: (headline != Headline::Rate).then_some(Detail::Tail),
             survey: None,
             annotate: None,

@@ -5,15 +5,17 @@ mod chance;
 mod display;
 mod estimate;
 mod fit;
+mod launches;
 
 use std::collections::HashMap;
 
 use serde::Serialize;
 
 pub use self::caveats::Difference;
-use self::estimate::{ENOUGH_LAUNCHES, Estimate, Launch, estimate};
+use self::estimate::{ENOUGH_LAUNCHES, Estimate, estimate};
+use self::launches::{Launches, Matched};
 use super::points::{self, Quantity, grouped, point_label};
-use crate::record::{Measure, Outcome, Params, Record, flag};
+use crate::record::{Measure, Params, Record, flag};
 use crate::{Result, refused};
 
 /// What changed between two sets of launches.
@@ -47,7 +49,7 @@ pub struct Point {
     pub params: Params,
     /// The numbers of old and new launches that have this point.
     pub launches: [usize; 2],
-    /// The old and new time per message in a launch's fastest round.
+    /// The old and new time per message in a typical launch: sustained for a rate.
     pub seconds: [f64; 2],
     pub ratio: f64,
     /// 95% for this point alone. Under three launches a side, an assumed range.
@@ -108,7 +110,7 @@ pub fn compare(old: &[Record], new: &[Record], tolerance: f64) -> Result<Compari
         ));
     }
     let launches = sides.each_ref().map(Vec::len);
-    let times = Vec::from_iter(shared.iter().map(logarithms));
+    let times = Vec::from_iter(shared.iter().map(Launches::new));
     let critical = chance::critical_scores(&times, launches);
     let points = shared.iter().zip(&times);
     let points =
@@ -135,9 +137,6 @@ fn without_copies(records: &[Record]) -> Vec<&Record> {
     firsts.map(|(_, record)| record).collect()
 }
 
-/// One point's outcomes in the old and the new launches, with the number of each launch.
-type Matched<'a> = [Vec<(usize, &'a Outcome)>; 2];
-
 fn matched<'a>(sides: &[Vec<&'a Record>; 2]) -> Vec<(String, Matched<'a>)> {
     let mut all = Vec::new();
     for (number, record) in sides.iter().flatten().enumerate() {
@@ -157,14 +156,6 @@ fn matched<'a>(sides: &[Vec<&'a Record>; 2]) -> Vec<(String, Matched<'a>)> {
     points.collect()
 }
 
-fn logarithms(outcomes: &Matched) -> [Vec<Launch>; 2] {
-    let launch = |&(number, outcome): &(usize, &Outcome)| Launch {
-        number,
-        rounds: points::rounds(outcome).into_iter().map(f64::ln).collect(),
-    };
-    outcomes.each_ref().map(|side| side.iter().map(launch).collect())
-}
-
 /// The factor by which launches are assumed to differ at most, whatever their number. Within a
 /// host, speed depends on where the ranks' cores lie and on what shares them: under a hypervisor,
 /// 4.4 times has been seen for small messages and 2.5 times for large ones.
@@ -178,12 +169,7 @@ fn allowance(outcomes: &Matched) -> f64 {
     }
 }
 
-fn judge(
-    outcomes: &Matched,
-    times: &[Vec<Launch>; 2],
-    critical: [f64; 2],
-    tolerance: f64,
-) -> Point {
+fn judge(outcomes: &Matched, times: &Launches, critical: [f64; 2], tolerance: f64) -> Point {
     let first = outcomes[0][0].1;
     let estimate = estimate(times, critical, allowance(outcomes).ln());
     let seconds = estimate.times.map(f64::exp);
@@ -193,7 +179,7 @@ fn judge(
         size: first.size,
         measure: first.measure,
         params: first.params.clone(),
-        launches: times.each_ref().map(Vec::len),
+        launches: times.sides.each_ref().map(Vec::len),
         seconds,
         ratio: estimate.change.exp(),
         interval: estimate.interval.map(f64::exp),

@@ -48,6 +48,9 @@ pub fn write(record: &Record, to: impl io::Write) -> io::Result<()> {
         text("skipped", |it| it.skipped.clone()),
         text("slowest_rank", |it| Some(it.slowest_rank?.to_string())),
         ("slowest_host".into(), Box::new(|it| Some(inert(record.host(it.slowest_rank?))))),
+        number("sustained_messages_per_second", |it| it.sustained_messages_per_second),
+        number("sustained_bytes_per_second", |it| it.sustained_bytes_per_second),
+        text("verified_messages", |it| Some(it.verified_messages?.to_string())),
     ];
     let all = record.results.iter();
     for name in all

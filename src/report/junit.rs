@@ -35,7 +35,7 @@ pub fn render(record: &Record) -> Result<String> {
 }
 
 fn checked(record: &Record, check: &Check) -> TestCase {
-    let found = format!("worst {} on {}", check.worst, check.hosts.join(", "));
+    let found = format!("worst {} on {}", limits::worst_of(check), check.hosts.join(", "));
     let status = if check.passed { TestCaseStatus::success() } else { failure(&found) };
     let name = format!("{}: {}", limits::point_of(record, check), check.limit);
     let mut case = case("limits", &name, status);

@@ -7,7 +7,7 @@ use std::fmt;
 
 use super::points::{self, Pair, distinct, grouped};
 use super::text;
-use crate::record::{Check, Measure, Outcome, Record};
+use crate::record::{Check, LinkOutcome, Measure, Outcome, Record};
 use crate::units::{self, counted, some_of};
 use crate::{Result, refused};
 
@@ -49,8 +49,10 @@ impl Metric {
             Self::Latency => points::median(outcome),
             Self::P99 => outcome.tail.map(|tail| tail.p99),
             Self::P999 => outcome.tail?.p999,
-            Self::Bandwidth => outcome.bytes_per_second,
-            Self::Rate => outcome.messages_per_second,
+            Self::Bandwidth => {
+                Some(points::bytes_per_message(outcome) / points::judged_time(outcome)?)
+            }
+            Self::Rate => points::judged_time(outcome).map(f64::recip),
         }
     }
 
@@ -77,6 +79,11 @@ impl Limit {
     pub fn applies_to(&self, measure: Measure) -> bool {
         let is_rate = matches!(self.metric, Metric::Bandwidth | Metric::Rate);
         is_rate == (measure == Measure::Rate)
+    }
+
+    /// Whether a link of a point that the limit applies to meets it.
+    pub(crate) fn admits_link(&self, link: &LinkOutcome) -> bool {
+        self.metric.of_pair(&Pair::of_link(link)).is_none_or(|figure| self.admits(figure))
     }
 
     fn admits(&self, figure: f64) -> bool {
@@ -122,6 +129,7 @@ impl Limit {
             worst: worst.map_or("not measured".into(), |figure| {
                 format!("{} {}", units::number(figure / self.scale), self.unit)
             }),
+            first_worst: None,
             hosts: hosts.into_iter().map(|(host, _)| host.to_owned()).collect(),
         }
     }
@@ -161,6 +169,12 @@ pub(super) fn point_of(record: &Record, check: &Check) -> String {
     outcome.map_or_else(|| format!("result {}", check.result), points::point_label)
 }
 
+/// The worst figure, and what it was before the point was measured again.
+pub(super) fn worst_of(check: &Check) -> String {
+    let first = check.first_worst.as_ref().map(|first| format!(" (at first {first})"));
+    check.worst.clone() + &first.unwrap_or_default()
+}
+
 /// How many of the record's checks failed, in words.
 pub(super) fn summary(record: &Record) -> String {
     let all = counted(record.checks.len(), "check");
@@ -179,7 +193,7 @@ pub fn table(record: &Record) -> String {
     let rows = record.checks.iter().map(|check| {
         let verdict = if check.passed { "pass" } else { "FAIL" }.to_owned();
         let point = point_of(record, check);
-        [verdict, check.limit.clone(), check.worst.clone(), point, some_of(&check.hosts)]
+        [verdict, check.limit.clone(), worst_of(check), point, some_of(&check.hosts)]
     });
     let caveat = points::incompleteness(record).map(|why| format!(", but {why}"));
     let summary = format!("{}{}.", summary(record), caveat.unwrap_or_default());

@@ -1,7 +1,7 @@
 //! Reading saved records.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -9,6 +9,28 @@ use crate::record::{FORMAT, Record};
 use crate::{Result, refused};
 
 const HOW_TO_GET_ONE: &str = "give a file that a run wrote with --json";
+
+/// What every format has.
+#[derive(Deserialize)]
+struct Versioned {
+    format: u64,
+}
+
+/// How the record of a run that failed before its first sample is named, beside an earlier one.
+pub(crate) const FAILED: &str = "failed.json";
+
+/// Whether a file holds a record of any format, or the start of one.
+pub(crate) fn is_record(path: &Path) -> bool {
+    fs::read(path).is_ok_and(|bytes| {
+        let bytes = without_mark(&bytes);
+        let start = bytes.iter().filter(|byte| !byte.is_ascii_whitespace());
+        start.take(10).eq(br#"{"format":"#) || serde_json::from_slice::<Versioned>(bytes).is_ok()
+    })
+}
+
+fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes)
+}
 
 /// The record in the file at `path`.
 pub fn record(path: &Path) -> Result<Record> {
@@ -20,8 +42,13 @@ pub fn record(path: &Path) -> Result<Record> {
 
 /// The record in a file, or those in a folder's `*.json` files in the order of their names.
 pub fn records(path: &Path) -> Result<Vec<Record>> {
+    files(path)?.iter().map(|file| record(file)).collect()
+}
+
+/// The files that [`records`] reads.
+pub(crate) fn files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
-        return Ok(vec![record(path)?]);
+        return Ok(vec![path.into()]);
     }
     let mut files: Vec<_> = fs::read_dir(path)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
@@ -32,25 +59,20 @@ pub fn records(path: &Path) -> Result<Vec<Record>> {
         let folder = path.display();
         return Err(refused!("{folder}: holds no *.json file; save each launch there with --json"));
     }
-    files.iter().map(|file| record(file)).collect()
+    Ok(files)
 }
 
 /// As a shell's `*.json`, which leaves out the hidden files of editors and archivers.
 fn is_record_name(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    name.ends_with(".json") && !name.starts_with('.')
+    name.ends_with(".json") && !name.starts_with('.') && !name.ends_with(&format!(".{FAILED}"))
 }
 
 fn parse(bytes: &[u8]) -> Result<Record> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u64,
-    }
-
     if matches!(bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
         return Err(refused!("is UTF-16 text; save it as UTF-8"));
     }
-    let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes);
+    let bytes = without_mark(bytes);
     let parsed = serde_json::from_slice::<Record>(bytes);
     // A newer layout need not parse as this one, but its version still can.
     let format = match &parsed {

@@ -57,10 +57,12 @@ fn line(first: &str, fields: &[impl std::fmt::Display]) -> String {
 fn row(outcome: &Outcome, layout: Layout) -> Option<String> {
     let median = points::median(outcome)?;
     let rank_mean = outcome.figures.get(figure::RANK_MEAN_SECONDS).unwrap_or(&median);
+    let rate = points::judged_time(outcome)?.recip();
+    let megabytes = rate * points::bytes_per_message(outcome) / 1e6;
     let figures = match layout {
         Layout::Latency => vec![median * 1e6],
-        Layout::Bandwidth => vec![outcome.bytes_per_second? / 1e6],
-        Layout::MessageRate => vec![outcome.bytes_per_second? / 1e6, outcome.messages_per_second?],
+        Layout::Bandwidth => vec![megabytes],
+        Layout::MessageRate => vec![megabytes, rate],
         Layout::Collective => vec![rank_mean * 1e6],
         Layout::Barrier => return Some(format!("{:17.2}\n", rank_mean * 1e6)),
     };

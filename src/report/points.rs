@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::record::{Measure, Outcome, Record};
+use crate::record::{LinkOutcome, Measure, Outcome, RankOutcome, Record};
 
 /// A unit in which figures are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +54,12 @@ impl Quantity {
     }
 }
 
+/// The quantity for several points, among which some may carry no bytes.
+pub fn quantity<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Quantity {
+    let mut all = outcomes.into_iter().map(Quantity::of);
+    all.find(|&quantity| quantity != Quantity::MessageRate).unwrap_or(Quantity::MessageRate)
+}
+
 /// The payload of one message, which differs from `size` where a message holds several records.
 pub fn bytes_per_message(outcome: &Outcome) -> f64 {
     match (outcome.bytes_per_second, outcome.messages_per_second) {
@@ -71,6 +77,27 @@ pub fn is_time(seconds: f64) -> bool {
 pub fn median(outcome: &Outcome) -> Option<f64> {
     let time = outcome.time.filter(|_| outcome.skipped.is_none())?;
     is_time(time.median).then_some(time.median)
+}
+
+/// The time per message that a point is quoted and judged by: the median of a latency, and of a
+/// rate all timed seconds over all messages. In a sweep saved without that, the mean is the same.
+pub fn judged_time(outcome: &Outcome) -> Option<f64> {
+    let median = median(outcome)?;
+    let sustained = match outcome.sustained_messages_per_second {
+        Some(rate) => rate.recip(),
+        None if outcome.measure == Measure::Rate && outcome.links.is_empty() => outcome.time?.mean,
+        None => median,
+    };
+    Some(if is_time(sustained) { sustained } else { median })
+}
+
+/// The same for one of its ranks.
+pub fn judged_time_of(outcome: &Outcome, rank: &RankOutcome) -> Option<f64> {
+    let time = rank.time?;
+    Some(match outcome.measure {
+        Measure::Latency => time.median,
+        Measure::Rate => rank.sustained_messages_per_second.map_or(time.mean, f64::recip),
+    })
 }
 
 /// The time in each round, fastest first; the median alone where the record has no rounds.
@@ -133,18 +160,21 @@ pub struct Pair {
     pub bytes_per_second: f64,
 }
 
+impl Pair {
+    pub fn of_link(link: &LinkOutcome) -> Self {
+        let bytes_per_second = link.sustained_bytes_per_second.unwrap_or(link.bytes_per_second);
+        Self { ranks: [link.from, link.to], seconds: link.judged_time(), bytes_per_second }
+    }
+}
+
 /// The pairs whose figures mean what the headline of a single pair would.
 ///
 /// Ranks that share a peer, as in fan-in, each have a latency but only a share of the rate, so
-/// they have no rate here. A bidirectional pair has the sum of its directions.
+/// they have no rate here. A bidirectional pair has twice its slower direction, whose sender comes
+/// first: that is what it carries when both ways carry the same.
 pub fn pairs(outcome: &Outcome) -> Vec<Pair> {
     if !outcome.links.is_empty() {
-        let links = outcome.links.iter().map(|link| Pair {
-            ranks: [link.from, link.to],
-            seconds: link.time,
-            bytes_per_second: link.bytes_per_second,
-        });
-        return links.collect();
+        return outcome.links.iter().map(Pair::of_link).collect();
     }
     let mut times_named = HashMap::<usize, usize>::new();
     for &peer in outcome.per_rank.iter().flat_map(|rank| &rank.peers) {
@@ -155,7 +185,7 @@ pub fn pairs(outcome: &Outcome) -> Vec<Pair> {
     let ends = outcome.per_rank.iter().filter_map(|rank| {
         let &[peer] = rank.peers.as_slice() else { return None };
         let has_share = is_rate && (is_shared(peer) || is_shared(rank.rank));
-        (!has_share).then_some(([rank.rank, peer], rank.time?.median))
+        (!has_share).then_some(([rank.rank, peer], judged_time_of(outcome, rank)?))
     });
     let bytes = bytes_per_message(outcome);
     let pair = |(ranks, seconds)| Pair { ranks, seconds, bytes_per_second: bytes / seconds };
@@ -164,7 +194,7 @@ pub fn pairs(outcome: &Outcome) -> Vec<Pair> {
     }
     let both_ways = grouped(ends, |&([a, b], _)| [a.min(b), a.max(b)]).into_iter();
     both_ways
-        .map(|(ranks, ends)| (ranks, 1.0 / ends.iter().map(|end| 1.0 / end.1).sum::<f64>()))
-        .map(pair)
+        .filter_map(|(_, ends)| ends.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)))
+        .map(|(ranks, seconds)| pair((ranks, seconds / 2.0)))
         .collect()
 }

@@ -32,13 +32,13 @@ fn slow_factor(measure: Measure, same_host: bool) -> f64 {
     }
 }
 
-/// Judges `links`, whose figures are replaced where `alone` measures them again. It gives the
-/// seconds per message from one rank to another.
+/// Judges `links`, whose figures are replaced where `alone` measures them again, from one rank to
+/// another.
 pub(crate) fn judge(
     links: &mut [LinkOutcome],
     ranks: &[Rank],
     measure: Measure,
-    mut alone: impl FnMut(usize, usize) -> Result<f64>,
+    mut alone: impl FnMut(usize, usize) -> Result<LinkOutcome>,
 ) -> Result<Vec<Suspect>> {
     let mut suspects = vec![];
     for same_host in [false, true] {
@@ -46,13 +46,13 @@ pub(crate) fn judge(
             |link: &LinkOutcome| (ranks[link.from].host == ranks[link.to].host) == same_host;
         let class = links.iter().positions(in_class);
         let mut class = class
-            .sorted_unstable_by(|&a, &b| links[a].time.total_cmp(&links[b].time))
+            .sorted_unstable_by(|&a, &b| links[a].judged_time().total_cmp(&links[b].judged_time()))
             .collect_vec();
         // On a small cluster most links touch the slow host, so the median itself can be slow.
         let Some(&quick) = class.get(class.len() / 4) else { continue };
-        let (factor, quick) = (slow_factor(measure, same_host), links[quick].time);
-        let slow =
-            class.split_off(class.partition_point(|&link| links[link].time <= quick * factor));
+        let (factor, quick) = (slow_factor(measure, same_host), links[quick].judged_time());
+        let slow = class
+            .split_off(class.partition_point(|&link| links[link].judged_time() <= quick * factor));
         let mut inquiry = Inquiry {
             links,
             ranks,
@@ -95,7 +95,7 @@ enum Side {
     Answers,
 }
 
-impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
+impl<'a, F: FnMut(usize, usize) -> Result<LinkOutcome>> Inquiry<'a, F> {
     /// A link's two ends, each as its host and side, with the other's host.
     fn ends(&self, link: usize) -> [((&'a str, Side), &'a str); 2] {
         let [from, to] =
@@ -109,18 +109,19 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
 
     /// How many times slower than a typical link this one stays, if it stays slow.
     fn retest(&mut self, link: usize, fewest_tries: usize) -> Result<Option<f64>> {
-        let (mut ratios, mut best_time) = (vec![], f64::MAX);
+        let (mut ratios, mut again) = (vec![], vec![]);
         let is_slow = loop {
             let typical =
                 self.healthy[(self.healthy.len() / 2 + ratios.len()) % self.healthy.len()];
             let [typical, suspect] = [typical, link].map(|link| self.links[link]);
-            let time = (self.alone)(suspect.from, suspect.to)?;
-            best_time = best_time.min(time);
+            let measured = (self.alone)(suspect.from, suspect.to)?;
+            let time = measured.judged_time();
+            again.push(measured);
             // Most suspects were only disturbed, and pass by both standards at once.
             if time <= self.quick.min(self.typical_alone) * self.factor {
                 break false;
             }
-            self.typical_alone = (self.alone)(typical.from, typical.to)?;
+            self.typical_alone = (self.alone)(typical.from, typical.to)?.judged_time();
             ratios.push(time / self.typical_alone);
             ratios.sort_by(f64::total_cmp);
             if ratios.get(1).is_some_and(|&second_least| second_least <= self.factor) {
@@ -132,9 +133,8 @@ impl<'a, F: FnMut(usize, usize) -> Result<f64>> Inquiry<'a, F> {
                 break true;
             }
         };
-        let link = &mut self.links[link];
-        link.bytes_per_second *= link.time / best_time;
-        link.time = best_time;
+        again.sort_by(|a, b| a.judged_time().total_cmp(&b.judged_time()));
+        self.links[link] = again[(again.len() - 1) / 2];
         Ok(stats::median(&ratios).filter(|_| is_slow))
     }
 
@@ -261,14 +261,11 @@ mod tests {
     ) -> Vec<String> {
         let rank = |rank| Rank { rank, host: format!("node{}", rank / each), cpus: vec![] };
         let ranks = (0..hosts * each).map(rank).collect_vec();
-        let link = |ends: Vec<usize>| LinkOutcome {
-            from: ends[0],
-            to: ends[1],
-            time: first(ends[0], ends[1]),
-            bytes_per_second: 1.0,
-        };
-        let mut links = (0..ranks.len()).permutations(2).map(link).collect_vec();
-        let suspects = judge(&mut links, &ranks, Measure::Rate, |from, to| Ok(again(from, to)));
+        let link = |from, to, time| LinkOutcome { from, to, time, ..LinkOutcome::default() };
+        let ends = (0..ranks.len()).permutations(2);
+        let mut links = ends.map(|it| link(it[0], it[1], first(it[0], it[1]))).collect_vec();
+        let alone = |from, to| Ok(link(from, to, again(from, to)));
+        let suspects = judge(&mut links, &ranks, Measure::Rate, alone);
         suspects.unwrap().into_iter().map(|suspect| suspect.reason).collect()
     }
 

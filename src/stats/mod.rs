@@ -1,10 +1,17 @@
 //! Samples to summaries. Pure: it knows neither MPI nor clocks.
 
+mod rounds;
 mod series;
 mod tail;
 
-pub use series::{MIN_SAMPLES, Series, median};
+pub use rounds::{MIN_ROUNDS, Rounds};
+pub use series::{Series, median};
 pub use tail::{MIN_TAIL_OPERATIONS, Recorder, TailCounts};
+
+/// Whether a mean time is so far above the median that the median hides something.
+pub fn has_stalls(mean: f64, median: f64) -> bool {
+    mean > 1.1 * median
+}
 
 /// Jain's fairness index: 1 when all values are equal, 1/n when one has everything.
 pub fn fairness(values: &[f64]) -> f64 {

@@ -6,7 +6,7 @@ use statrs::statistics::{Data, Median};
 use crate::record::Time;
 
 /// The fewest samples whose extremes bound the median with 95% confidence.
-pub const MIN_SAMPLES: u64 = 6;
+pub(super) const MIN_SAMPLES: u64 = 6;
 
 /// Samples in order of time. Mean, min and max cover all of them; when there are more than fit,
 /// the median and its interval come from an evenly spaced part.
@@ -53,7 +53,7 @@ impl Series {
             mean: (self.sum / self.count as f64).clamp(self.min, self.max),
             min: self.min,
             max: self.max,
-            ci95: median_interval(&sorted),
+            ci95: median_interval(&sorted, 0.05),
         })
     }
 }
@@ -69,13 +69,15 @@ pub fn median(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| Data::new(values.to_vec()).median())
 }
 
-/// The narrowest symmetric pair of order statistics that holds the median 95% of the time.
-fn median_interval(sorted: &[f64]) -> Option<[f64; 2]> {
+/// The narrowest symmetric pair of order statistics that misses the median of independent values
+/// with at most this chance, which is 5% or less.
+pub(super) fn median_interval(sorted: &[f64], chance: f64) -> Option<[f64; 2]> {
     let count = sorted.len() as u64;
     let below_median = Binomial::new(0.5, count).ok()?;
     // The normal approximation is at most a step or two too far in.
     let start = (count as f64 / 2.0 - 0.98 * (count as f64).sqrt()).max(0.0) as u64 + 1;
-    let outside = (0..=start).rev().find(|&outside| below_median.cdf(outside) <= 0.025)? as usize;
+    let outside =
+        (0..=start).rev().find(|&outside| below_median.cdf(outside) <= chance / 2.0)? as usize;
     Some([sorted[outside], sorted[sorted.len() - 1 - outside]])
 }
 

@@ -37,7 +37,7 @@ impl Arena {
         kept.take_if(|buffer| buffer.len() < len || buffer.as_mut_slice().is_none());
         let buffer = match kept.take() {
             Some(buffer) => buffer,
-            None => cpus::on(wiring.cpus.get(thread), || Buffer::new(len, &self.domains))?,
+            None => cpus::on(wiring.cpus.get(thread), || Buffer::new(len, &self.domains))??,
         };
         Ok(kept.insert(buffer).clone())
     }
@@ -48,11 +48,7 @@ impl Arena {
         self.source.take_if(|source| source.len() != gathering.region);
         if self.source.is_none() {
             let mut source = Buffer::new(gathering.region, &self.domains)?;
-            content::fill(
-                content::SOURCE_KEY,
-                0,
-                source.as_mut_slice().expect("new, so not shared"),
-            );
+            content::fill_source(0, source.as_mut_slice().expect("new, so not shared"));
             self.source = Some(source);
         }
         Ok(self.source.clone())

@@ -6,13 +6,13 @@ use std::sync::Mutex;
 use super::Wiring;
 use crate::{Result, failed};
 
-/// The content key of the region that records are gathered from.
-pub(crate) const SOURCE_KEY: u64 = 0x9e37_79b9_7f4a_7c15;
-
 /// Gives messages their content and judges it. Links are numbered across the rank's threads.
 pub(crate) trait Checker: Send + Sync {
     fn fill(&self, link: usize, message: &mut [u8]);
     fn check(&self, link: usize, message: &[u8]) -> Result<()>;
+
+    /// Called before a batch in which a link carries `count` messages.
+    fn announce(&self, _count: u64) {}
 
     /// Called when all ranks are done.
     fn finish(&self) -> Result<()> {
@@ -37,6 +37,18 @@ pub(crate) fn fill(key: u64, offset: usize, bytes: &mut [u8]) {
     let (words, tail) = body.as_chunks_mut();
     tail.copy_from_slice(&word(first + words.len())[..tail.len()]);
     words.iter_mut().zip(first..).for_each(|(bytes, index)| *bytes = word(index));
+}
+
+/// Writes the bytes from `offset` on of the region that records are gathered from. Each has odd
+/// parity, so that records can be checked without knowing where they came from.
+pub(crate) fn fill_source(offset: usize, bytes: &mut [u8]) {
+    fill(0x9e37_79b9_7f4a_7c15, offset, bytes);
+    bytes.iter_mut().for_each(|byte| *byte ^= u8::from(!has_odd_parity(*byte)) << 7);
+}
+
+#[inline]
+pub(crate) fn has_odd_parity(byte: u8) -> bool {
+    byte.count_ones() % 2 == 1
 }
 
 /// Where `bytes` first differs from what [`fill`] would write.

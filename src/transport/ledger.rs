@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::content::Checker;
 use super::layout::{Layout, Slots};
 use super::patience::Patience;
@@ -55,6 +57,8 @@ pub(crate) struct Ledger {
     accounts: Vec<Account>,
     ring: Ring,
     checker: Option<Arc<dyn Checker>>,
+    /// The first wrong data. The pass goes on, so that all ranks can hear of it at its end.
+    pub fault: Option<Error>,
     yielding: bool,
     patience: Patience,
     pub tally: Tally,
@@ -95,6 +99,7 @@ impl Ledger {
             accounts: accounts.collect(),
             ring: Ring::default(),
             checker: wiring.checker.clone(),
+            fault: None,
             yielding,
             patience: Patience::default(),
             tally: Tally::default(),
@@ -244,31 +249,50 @@ impl Ledger {
     /// # Safety
     /// If this pass verifies, `data` holds `len` bytes that nothing is writing.
     #[inline(always)]
-    pub(super) unsafe fn arrived(&mut self, link: Link, data: *const u8, len: usize) -> Result<()> {
+    pub(super) unsafe fn arrived(&mut self, link: Link, data: *const u8, len: usize) {
         self.tally.received += 1;
         self.tally.received_bytes += len as u64;
-        let Some(checker) = &self.checker else { return Ok(()) };
+        let Some(checker) = &self.checker else { return };
         // SAFETY: the caller's promise.
-        checker.check(self.accounts[link].number, unsafe { std::slice::from_raw_parts(data, len) })
+        let message = unsafe { std::slice::from_raw_parts(data, len) };
+        self.checked(checker.check(self.accounts[link].number, message));
     }
 
-    /// Frees the link's slots and counts its receives. `lens` is asked for their true lengths
+    /// Counts a message or an operation that was checked, and keeps the first fault.
+    pub fn checked(&mut self, verdict: Result<()>) {
+        match verdict {
+            Ok(()) => self.tally.verified += 1,
+            Err(fault) => _ = self.fault.get_or_insert(fault),
+        }
+    }
+
+    /// Tells the checker, if there is one, how many messages a link will carry in the next batch.
+    pub fn announce(&self, count: u64) {
+        self.checker.iter().for_each(|checker| checker.announce(count));
+    }
+
+    /// Frees the link's send slots.
+    ///
+    /// # Safety
+    /// Every send posted on the link has completed.
+    #[inline(always)]
+    pub(super) unsafe fn sends_reaped(&mut self, link: Link) {
+        self.accounts[link].sends.posted = 0;
+    }
+
+    /// Frees the link's receive slots and counts them. `lens` is asked for their true lengths
     /// only if this pass verifies.
     ///
     /// # Safety
-    /// Everything posted on the link has completed.
+    /// Every receive posted on the link has completed.
     #[inline(always)]
-    pub(super) unsafe fn reaped(
-        &mut self,
-        link: Link,
-        lens: impl Fn(usize) -> usize,
-    ) -> Result<()> {
+    pub(super) unsafe fn receives_reaped(&mut self, link: Link, lens: impl Fn(usize) -> usize) {
         let account = &mut self.accounts[link];
         let (receives, bytes) = (account.receives, std::mem::take(&mut account.expected_bytes));
-        (account.sends.posted, account.receives.posted) = (0, 0);
+        account.receives.posted = 0;
         account.pulse.end_wait();
         if self.is_checking() {
-            return (0..receives.posted).try_for_each(|index| {
+            return (0..receives.posted).for_each(|index| {
                 // SAFETY: the receive is complete, and has the slot to itself while checking.
                 unsafe {
                     self.arrived(link, self.slot(receives, index), lens(index).min(self.size))
@@ -277,7 +301,28 @@ impl Ledger {
         }
         self.tally.received += receives.posted as u64;
         self.tally.received_bytes += bytes;
-        Ok(())
+    }
+
+    /// The buffers that messages are sent from and operations work on, each once.
+    pub fn send_buffers(&mut self) -> Vec<&mut [u8]> {
+        self.buffers(|account| account.sends)
+    }
+
+    /// The buffers that posted receives land in, each once.
+    pub(super) fn receive_buffers(&mut self) -> Vec<&mut [u8]> {
+        self.buffers(|account| account.receives)
+    }
+
+    fn buffers(&mut self, direction: fn(&Account) -> Slots) -> Vec<&mut [u8]> {
+        assert!(!self.is_busy(), "buffers are looked at between batches");
+        let this = &*self;
+        let starts = this.accounts.iter().map(direction).flat_map(|slots| {
+            let distinct = if this.stride == 0 { slots.count.min(1) } else { slots.count };
+            (0..distinct).map(move |index| this.slot(slots, index))
+        });
+        // SAFETY: no slot is in use, and slots that start apart do not overlap.
+        let buffer = |start| unsafe { std::slice::from_raw_parts_mut(start, this.size) };
+        starts.unique().map(buffer).collect()
     }
 
     /// Tells the watchdog that this thread waits for the link.

@@ -120,6 +120,15 @@ pub trait Messaging: Send {
 pub(crate) trait Endpoint: Messaging + 'static {
     fn ledger(&mut self) -> &mut Ledger;
 
+    /// Like [`Messaging::try_reap`], for the link's sends alone.
+    fn try_reap_sends(&mut self, link: Link) -> Result<bool>;
+
+    /// The same for its receives.
+    fn try_reap_receives(&mut self, link: Link) -> Result<bool>;
+
+    /// The buffers that whole messages land in; none if they are not kept. No peer may be sending.
+    fn landing_buffers(&mut self) -> Vec<&mut [u8]>;
+
     /// Serves peers while this thread waits for something else.
     fn progress(&mut self) {}
 
@@ -208,11 +217,23 @@ pub(crate) struct Connected {
 /// A transport on one rank.
 pub(crate) trait Transport {
     /// Refuses, before anything is measured, what this rank's devices cannot do.
-    fn admit(&self, wiring: &Wiring) -> Result<()>;
+    fn admit(&self, _wiring: &Wiring) -> Result<()> {
+        Ok(())
+    }
 
     /// The memory that connecting takes.
     fn footprint(&self, wiring: &Wiring) -> u64 {
         wiring.footprint()
+    }
+
+    /// The widest window that is worth trying when none was asked for.
+    fn widest_window(&self) -> usize {
+        usize::MAX
+    }
+
+    /// The part of the footprint that the library puts in `/dev/shm` if ranks share the host.
+    fn shared_footprint(&self, _wiring: &Wiring) -> u64 {
+        0
     }
 
     /// Every rank calls this, and all get the same error.
@@ -223,6 +244,8 @@ pub(crate) trait Transport {
 pub(crate) struct Kind {
     pub name: &'static str,
     pub capabilities: &'static [Capability],
+    /// Refuses what the transport cannot do on any device.
+    pub admit: fn(&Wiring) -> Result<()>,
     /// Adds the transport's own options to a pattern's.
     pub options: fn(clap::Command) -> clap::Command,
     /// Runs before MPI starts, while the process has one thread.

@@ -9,24 +9,34 @@ pub(crate) struct Tally {
     pub received_bytes: u64,
     /// Atomic operations that changed their word.
     pub successes: u64,
+    /// Messages or operations whose content was checked.
+    pub verified: u64,
 }
 
 impl Tally {
-    pub const WORDS: usize = 5;
+    pub const WORDS: usize = 6;
 
     pub fn words(self) -> [u64; Self::WORDS] {
-        [self.sent, self.sent_bytes, self.received, self.received_bytes, self.successes]
+        [
+            self.sent,
+            self.sent_bytes,
+            self.received,
+            self.received_bytes,
+            self.successes,
+            self.verified,
+        ]
     }
 
-    pub fn of([sent, sent_bytes, received, received_bytes, successes]: [u64; Self::WORDS]) -> Self {
-        Self { sent, sent_bytes, received, received_bytes, successes }
+    pub fn of(words: [u64; Self::WORDS]) -> Self {
+        let [sent, sent_bytes, received, received_bytes, successes, verified] = words;
+        Self { sent, sent_bytes, received, received_bytes, successes, verified }
     }
 
     /// Counts operations that were both issued and completed here.
     #[inline]
     pub fn add_local(&mut self, count: u64, bytes_each: usize) {
         let bytes = count * bytes_each as u64;
-        *self += Self::of([count, bytes, count, bytes, 0]);
+        *self += Self::of([count, bytes, count, bytes, 0, 0]);
     }
 }
 
@@ -34,5 +44,13 @@ impl std::ops::AddAssign for Tally {
     #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = Self::of(std::array::from_fn(|word| self.words()[word] + other.words()[word]));
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        let mut sum = Self::default();
+        tallies.for_each(|tally| sum += tally);
+        sum
     }
 }

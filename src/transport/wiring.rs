@@ -114,7 +114,7 @@ pub(crate) struct Wiring {
     pub rotate: bool,
     /// Bytes for the kernel's own use, in each thread.
     pub scratch: usize,
-    /// Bytes that the kernel allocates itself.
+    /// Bytes that the kernel or the library allocates itself.
     pub private: usize,
     pub communicator: Communicator,
     pub dynamic: Option<Dynamic>,

@@ -61,6 +61,44 @@ fn a_speed_seen_in_old_rounds_is_no_regression() {
     assert!(!compare(&old, &new, 0.05).unwrap().regressed());
 }
 
+/// Five launches of one point, whose rounds take these times the usual.
+fn with_rounds(rounds: &[f64]) -> Vec<Record> {
+    let mut launches = launches(8, &[1.0, 1.001, 0.999, 1.002, 0.998]);
+    for outcome in launches.iter_mut().map(|launch| &mut launch.results[0]) {
+        outcome.round_medians = rounds.iter().map(|it| it * outcome.round_medians[0]).collect();
+    }
+    launches
+}
+
+#[test]
+fn every_round_counts_and_noise_is_no_gain() {
+    let verdict = |old: &[f64], new: &[f64]| {
+        compare(&with_rounds(old), &with_rounds(new), 0.05).unwrap().points[0].verdict
+    };
+    let noisy = [0.8, 0.9, 1.0, 1.0, 1.11, 1.25];
+    assert_eq!(verdict(&[1.0; 6], &[1.0, 1.2, 1.2, 1.2, 1.2, 1.2]), Verdict::Slower);
+    assert_eq!(verdict(&[1.0; 6], &[1.0, 1.0, 1.0, 1.0, 1.5, 1.5]), Verdict::Slower);
+    assert_eq!(verdict(&[1.0; 6], &noisy), Verdict::Same);
+    let [seldom, often] = [[1.0, 1.0, 1.0, 1.0, 2.0, 2.0], [1.0, 2.0, 2.0, 2.0, 2.0, 2.0]];
+    assert_eq!(verdict(&seldom, &seldom.map(|time| 1.2 * time)), Verdict::Slower);
+    assert_ne!(verdict(&seldom, &often), Verdict::Same);
+    assert_eq!(verdict(&[&noisy[..], &noisy, &[0.7, 1.43]].concat(), &noisy), Verdict::Same);
+}
+
+#[test]
+fn stalls_that_spare_the_median_are_a_regression() {
+    let sustaining = |share: f64| {
+        let mut launches = with_rounds(&[1.0; 6]);
+        for outcome in launches.iter_mut().map(|launch| &mut launch.results[0]) {
+            outcome.sustained_messages_per_second =
+                outcome.messages_per_second.map(|it| it * share);
+        }
+        launches
+    };
+    let comparison = compare(&sustaining(1.0), &sustaining(0.53), 0.05).unwrap();
+    assert!(comparison.regressed() && (comparison.points[0].ratio * 0.53 - 1.0).abs() < 1e-6);
+}
+
 #[test]
 fn single_launches_show_only_gross_changes() {
     assert!(compared(8, &[0.11], &[1.1]).regressed());

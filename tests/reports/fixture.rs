@@ -92,7 +92,13 @@ pub fn all_pairs(ranks: usize) -> [Outcome; 2] {
         let links = pairs.map(|(from, to)| {
             let spread = 1.0 + ((from * 31 + to * 17) % 97) as f64 / 1000.0;
             let time = usual * spread * if from == 2 || to == 2 { 3.0 } else { 1.0 };
-            LinkOutcome { from, to, time, bytes_per_second: size as f64 / time }
+            LinkOutcome {
+                from,
+                to,
+                time,
+                bytes_per_second: size as f64 / time,
+                ..Default::default()
+            }
         });
         Outcome { measure, links: links.collect(), ..point("all-pairs", size, usual) }
     })

@@ -73,10 +73,25 @@ fn one_slow_pair_fails_a_good_headline() {
 }
 
 #[test]
-fn a_bidirectional_pair_counts_both_directions() {
+fn a_bidirectional_pair_counts_its_slower_direction_twice() {
     let outcome = with_param(point("bandwidth", 1000, 5e-7), "bidirectional", true);
-    let outcome = with_ranks(outcome, &[(0, &[1], 1e-6), (1, &[0], 1e-6)]);
-    assert_eq!(only("bandwidth > 1.5 GB/s", &outcome).worst, "2.000 GB/s");
+    let even = with_ranks(outcome.clone(), &[(0, &[1], 1e-6), (1, &[0], 1e-6)]);
+    assert_eq!(only("bandwidth > 1.5 GB/s", &even).worst, "2.000 GB/s");
+    let uneven = with_ranks(outcome, &[(0, &[1], 5.5e-7), (1, &[0], 1e-5)]);
+    let check = only("bandwidth > 1.5 GB/s", &uneven);
+    assert_eq!((check.passed, &*check.worst, &*check.hosts[0]), (false, "0.2000 GB/s", "node1"));
+}
+
+#[test]
+fn rates_are_judged_as_sustained() {
+    let steady = with_ranks(point("bandwidth", 1000, 1e-6), &[(0, &[1], 1e-6), (1, &[0], 1e-6)]);
+    let (mut job, mut rank, [_, mut link]) = (steady.clone(), steady, all_pairs(2));
+    job.sustained_messages_per_second = Some(5.3e5);
+    rank.per_rank[0].sustained_messages_per_second = Some(5.3e5);
+    link.links[1].sustained_bytes_per_second = Some(5.3e8);
+    for outcome in [job, rank, link] {
+        assert_eq!(only("bandwidth > 980 MB/s", &outcome).worst, "530.0 MB/s");
+    }
 }
 
 #[test]

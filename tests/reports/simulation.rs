@@ -3,12 +3,14 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use rand_mt::Mt64;
-use rankbench::record::{Record, flag};
+use rankbench::record::{Measure, Record, flag};
 use rankbench::report::compare::{Comparison, compare};
 
 use crate::fixture::{model, point, record, sizes};
 
-const TRIALS: u32 = 100;
+fn trials() -> usize {
+    std::env::var("TRIALS").map_or(100, |trials| trials.parse().unwrap())
+}
 
 #[derive(Clone, Copy, Debug)]
 struct Machine {
@@ -28,7 +30,7 @@ impl Machine {
         let (of_launch, mut is_slow) = (noise(random), random.random_bool(self.slow));
         let mut results = Vec::new();
         for pattern in ["ping-pong", "bandwidth", "fan-in"] {
-            let speeds = [(); 4].map(|()| {
+            let speeds = [(); 6].map(|()| {
                 if random.random_bool(self.redrawn) {
                     is_slow = random.random_bool(self.slow);
                 }
@@ -43,6 +45,10 @@ impl Machine {
                     usual * noise(random) * disturbance * if slow { penalty } else { 1.0 }
                 });
                 let mut outcome = point(pattern, size, rounds[0]);
+                // Each round is timed for as long as the others.
+                let sustained = rounds.iter().map(|time| time.recip()).sum::<f64>() / 6.0;
+                outcome.sustained_messages_per_second =
+                    (outcome.measure == Measure::Rate).then_some(sustained);
                 (outcome.round_medians, outcome.flags) =
                     (rounds.into(), vec![flag::SAME_HOST.into()]);
                 outcome
@@ -60,8 +66,8 @@ impl Machine {
     fn alarm_rate(self, launches: usize, slowdown: f64) -> f64 {
         let mut random = Mt64::new(6);
         let alarms =
-            (0..TRIALS).filter(|_| self.compared(&mut random, launches, slowdown).regressed());
-        let rate = alarms.count() as f64 / f64::from(TRIALS);
+            (0..trials()).filter(|_| self.compared(&mut random, launches, slowdown).regressed());
+        let rate = alarms.count() as f64 / trials() as f64;
         println!("{self:?}, {launches} a side, times × {slowdown}: {rate}");
         rate
     }

@@ -11,7 +11,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rankbench::record::Record;
+use rankbench::record::{Outcome, Record};
 use rankbench::transport::Capability;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rankbench");
@@ -121,10 +121,20 @@ impl Scratch {
         self.run(&format!("{} rankbench {arguments}", mpirun(ranks)))
     }
 
+    /// The same with the interposer under each rank, with its settings.
+    pub fn launch_spied(&self, ranks: usize, settings: &str, arguments: &str) -> Ran {
+        self.run(&format!("{} {} rankbench {arguments}", mpirun(ranks), spied(settings)))
+    }
+
     /// Runs `command` on a login host beside `count` test hosts. None if they cannot be made.
     pub fn on_hosts(&self, count: usize, command: &str) -> Option<Ran> {
+        self.on_fabric("", count, command)
+    }
+
+    /// The same, with options for `scripts/hosts`.
+    pub fn on_fabric(&self, options: &str, count: usize, command: &str) -> Option<Ran> {
         self.write("on-hosts", command);
-        let ran = self.run(&format!("'{PROJECT}/scripts/hosts' {count} 'bash on-hosts'"));
+        let ran = self.run(&format!("'{PROJECT}/scripts/hosts' {options} {count} 'bash on-hosts'"));
         if ran.status == 125 {
             cannot_run(&ran.stderr);
             return None;
@@ -194,6 +204,17 @@ impl Ran {
         );
         self.exited(status)
     }
+}
+
+pub fn has_flag(outcome: &Outcome, word: &str) -> bool {
+    outcome.flags.iter().any(|flag| flag == word)
+}
+
+/// `figure` is between these shares of `truth`.
+#[track_caller]
+pub fn assert_near(figure: Option<f64>, truth: f64, [low, high]: [f64; 2]) {
+    let ratio = figure.expect("a figure") / truth;
+    assert!((low..=high).contains(&ratio), "{figure:?} is {ratio:.3} of {truth}");
 }
 
 /// The names of the collective patterns.

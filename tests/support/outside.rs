@@ -1,11 +1,12 @@
 //! A binary for the tests: the built-in patterns compiled from outside the crate, which shows that
-//! they need only its public API, and a pattern that panics.
+//! they need only its public API, and patterns that misbehave.
 
 #[path = "../../patterns/mod.rs"]
 mod patterns;
 
 use rankbench::kernel::{Kernel, Task};
 use rankbench::pattern::{About, Context, Headline, Part, Pattern, Variant};
+use rankbench::schedule::Pairing;
 use rankbench::transport::{Capability, Messaging, Peer};
 use rankbench::{Result, clap};
 
@@ -43,6 +44,22 @@ impl Kernel for OnRank {
     }
 }
 
+/// Asks for a second thread once it has been checked.
+#[derive(clap::Args)]
+struct Grow {}
+
+impl Pattern for Grow {
+    const ABOUT: About = About { name: "grow", ..Panic::ABOUT };
+
+    fn variants(&self, _: &Context) -> Result<Vec<Variant>> {
+        let threads = std::cell::Cell::new(1);
+        Ok(vec![Variant::new(Headline::Latency { legs: 2 }, move |point| {
+            let partner = Pairing::Halves.partner(point.world, point.seed)?;
+            Ok(rankbench::kernel::ping_pong(point, partner, threads.replace(2)))
+        })])
+    }
+}
+
 fn main() -> std::process::ExitCode {
-    rankbench::cli::main(&patterns::built_in().with::<Panic>())
+    rankbench::cli::main(&patterns::built_in().with::<Panic>().with::<Grow>())
 }

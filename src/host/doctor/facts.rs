@@ -55,8 +55,8 @@ pub(super) struct Perf {
 
 impl Facts {
     /// Looks at this process and its host. Call it before pinning any thread.
-    pub fn gather(mpi_library: &str) -> Self {
-        let mut facts = Self::under(Path::new("/"), mpi_library);
+    pub fn gather(host: &str, mpi_library: &str) -> Self {
+        let mut facts = Self { host: host.into(), ..Self::under(Path::new("/"), mpi_library) };
         facts.psm2_library = libraries::psm2_loads();
         #[cfg(feature = "verbs")]
         facts.devices.iter_mut().for_each(libraries::ask_verbs);

@@ -1,14 +1,17 @@
 //! A sliding window of one-sided operations. A step is one operation.
 
-use super::{Persist, Slice, Work};
+use super::{Slice, Work};
 use crate::kernel::worker::Job;
-use crate::transport::{Ledger, Operation, RemoteMemory, Request, content};
+use crate::kernel::{Flow, leftovers};
+use crate::schedule::Share;
+use crate::transport::{Ledger, Operation, RemoteMemory, Request, Tally, content};
 use crate::{Result, failed};
 
 pub(super) struct Initiator {
     operation: Operation,
     window: usize,
     slice: Slice,
+    flow: [Flow; 1],
     checking: bool,
     is_contended: bool,
     waits_for_target: bool,
@@ -30,7 +33,8 @@ impl Initiator {
             window: work.window,
             checking,
             is_contended: work.setup.contention.is_some(),
-            waits_for_target: work.setup.persist == Persist::Target,
+            waits_for_target: work.waits_for_target(checking),
+            flow: [Flow::acknowledged(0, true, Share::ALL)],
             expected: vec![0; if tracks_words { slice.places } else { 0 }],
             in_flight: Vec::with_capacity(work.window),
             successes: 0,
@@ -70,33 +74,27 @@ impl Initiator {
 
     /// Counts the atomics that took effect among the latest `count`.
     #[inline]
-    fn completed(&mut self, port: &mut impl RemoteMemory, count: usize) -> Result<()> {
+    fn completed(&mut self, port: &mut impl RemoteMemory, count: usize) {
         let ledger = port.ledger();
-        let failures = if self.looks_at_results() { self.look_at(ledger, count)? } else { 0 };
+        let failures = if self.looks_at_results() { self.look_at(ledger, count) } else { 0 };
         let successes = if self.operation.is_atomic() { count as u64 - failures } else { 0 };
         ledger.tally.successes += successes;
         self.successes += successes;
-        Ok(())
     }
 
     /// Checks what the latest `count` operations brought back, and counts the swaps that failed.
     #[inline]
-    fn look_at(&mut self, ledger: &mut Ledger, count: usize) -> Result<u64> {
+    fn look_at(&mut self, ledger: &mut Ledger, count: usize) -> u64 {
         let (target, free) = (ledger.rank(0), self.window - ledger.operations_in_flight());
-        let wrong = |offset| {
-            failed!(
-                "verification failed: the operation at offset {offset} of rank {target}'s region \
-                 brought back wrong data. Check the link, the adapter and the library"
-            )
-        };
-        let mut failures = 0;
+        let (mut failures, mut wrong) = (0, None);
         let results = self.in_flight.drain(..count).zip(ledger.free_slots(free - count));
         match self.operation {
-            Operation::Write => {}
+            // The target checks these.
+            Operation::Write => return 0,
             Operation::Read => {
                 for ((_, Request { offset, .. }), result) in results {
                     if content::first_difference(self.slice.key, offset, result).is_some() {
-                        return Err(wrong(offset));
+                        wrong.get_or_insert(offset);
                     }
                 }
             }
@@ -105,7 +103,7 @@ impl Initiator {
                     let found =
                         u64::from_ne_bytes(*result.first_chunk().expect("an atomic's size"));
                     if found != expected && !self.is_contended {
-                        return Err(wrong(offset));
+                        wrong.get_or_insert(offset);
                     } else if found != expected && self.operation == Operation::CompareSwap {
                         self.expected[place] = found;
                         failures += 1;
@@ -113,7 +111,14 @@ impl Initiator {
                 }
             }
         }
-        Ok(failures)
+        let verdict = wrong.map_or(Ok(count as u64), |offset| {
+            Err(failed!(
+                "verification failed: the operation at offset {offset} of rank {target}'s region \
+                 brought back wrong data. Check the link, the adapter and the library"
+            ))
+        });
+        leftovers::report(ledger, verdict);
+        failures
     }
 
     /// Posts `count` operations and waits for all of them.
@@ -128,7 +133,7 @@ impl Initiator {
             } else {
                 let reaped = port.reap_operations()?;
                 to_reap -= reaped as u64;
-                self.completed(port, reaped)?;
+                self.completed(port, reaped);
             }
         }
         Ok(())
@@ -136,13 +141,44 @@ impl Initiator {
 }
 
 impl<E: RemoteMemory> Job<E> for Initiator {
-    fn prepare(&mut self, _: &mut E, count: u64) -> Result<()> {
-        self.slice.order.draw(count);
+    fn prepare(&mut self, _: &mut E, steps: u64) -> Result<()> {
+        self.slice.order.draw(self.flow[0].count(steps));
         Ok(())
     }
 
+    fn flows(&mut self) -> &mut [Flow] {
+        &mut self.flow
+    }
+
+    fn fill(&mut self, port: &mut E, byte: u8) -> Result<()> {
+        let byte = if self.operation == Operation::Write { byte } else { leftovers::UNTOUCHED };
+        port.ledger().send_buffers().into_iter().for_each(|buffer| buffer.fill(byte));
+        Ok(())
+    }
+
+    fn mark(&mut self, port: &mut E, byte: u8) {
+        let buffers = port.ledger().send_buffers();
+        if self.operation == Operation::Write {
+            let stamp = self.slice.next_stamp(byte);
+            buffers.into_iter().filter_map(<[u8]>::first_mut).for_each(|first| *first = stamp);
+        } else if self.operation == Operation::Read {
+            leftovers::mark(buffers);
+        }
+    }
+
+    /// The target checks writes, and its counters account for every atomic.
+    fn check_leftovers(&mut self, port: &mut E, byte: u8, landed: Tally) -> Result<u64> {
+        match self.operation {
+            Operation::Read => {
+                leftovers::check(port.ledger().send_buffers(), landed, |found| found == byte)
+            }
+            _ => Ok(0),
+        }
+    }
+
     #[inline]
-    fn run(&mut self, port: &mut E, mut count: u64) -> Result<Option<u64>> {
+    fn run(&mut self, port: &mut E, steps: u64) -> Result<Option<u64>> {
+        let mut count = self.flow[0].count(steps);
         while count > 0 {
             let batch = if self.waits_for_target { count.min(self.window as u64) } else { count };
             self.operate(port, batch)?;
@@ -151,6 +187,9 @@ impl<E: RemoteMemory> Job<E> for Initiator {
                 port.expect_acknowledgement(0)?;
                 port.acknowledge(0)?;
                 port.reap(0)?;
+                if self.checking && self.operation == Operation::Write {
+                    self.slice.next_window();
+                }
             }
         }
         Ok(None)

@@ -88,7 +88,7 @@ impl FromStr for Contention {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut all = vec![];
-        for item in text.to_lowercase().split(',').map(str::trim) {
+        for item in options::items(&text.to_lowercase())? {
             match item {
                 "none" => all.push(None),
                 "all" => all.push(Some(1)),

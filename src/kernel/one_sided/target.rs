@@ -7,68 +7,90 @@ use itertools::Itertools;
 use super::{Persist, Slice, Work};
 use crate::kernel::stream::{Pump, Turn, Window};
 use crate::kernel::worker::Job;
-use crate::memory::{Exposed, View};
+use crate::kernel::{Flow, leftovers};
+use crate::memory::{Exposed, PAGE, View};
 use crate::schedule::Share;
-use crate::transport::{Endpoint, Link, Operation, content};
+use crate::transport::{Endpoint, Link, Operation, Tally, content};
 use crate::{Result, failed};
+
+/// Of each initiator's last timed writes, at most this many and these bytes are looked at.
+const MOST_LEFTOVERS: u64 = 1024;
+const MOST_LEFTOVER_BYTES: usize = 4 << 20;
 
 pub(super) struct Target {
     operation: Operation,
     checking: bool,
-    /// Present when the target flushes.
-    pump: Option<Pump>,
-    flusher: Replay,
-    checker: Replay,
-    count: u64,
+    /// Whether the initiators wait for this rank after each window.
+    answers: bool,
+    pump: Pump,
+    replay: Replay,
 }
 
-/// The places of each link's initiator; none where they are not needed.
+/// The places of each link's initiator, and what is done with them after each window.
 struct Replay {
     region: Exposed,
     size: usize,
     slices: Vec<Slice>,
+    flushes: bool,
+    checks: bool,
+    /// The window's offsets, and room for one operation.
+    offsets: Vec<usize>,
+    bytes: Vec<u8>,
 }
 
 impl Target {
     pub fn new(work: &Work, initiators: &[usize], region: Exposed, checking: bool) -> Self {
-        let (operation, flushes) = (work.setup.operation, work.setup.persist == Persist::Target);
-        let replay = |needed: bool| {
-            let slices = initiators
-                .iter()
-                .filter(|_| needed)
-                .map(|&number| work.slice(number, region.len()));
-            Replay { region: region.clone(), size: work.size, slices: slices.collect() }
+        let operation = work.setup.operation;
+        let replay = Replay {
+            slices: initiators.iter().map(|&number| work.slice(number, region.len())).collect(),
+            region,
+            size: work.size,
+            flushes: work.setup.persist == Persist::Target,
+            checks: checking && operation == Operation::Write,
+            offsets: Vec::with_capacity(work.window),
+            bytes: vec![0; work.size],
         };
-        let pump = flushes.then(|| Pump::new(work.window, initiators.iter().map(|_| Share::ALL)));
-        let (flusher, checker) = (replay(flushes), replay(checking && !operation.is_atomic()));
-        let target = Self { operation, checking, pump, flusher, checker, count: 0 };
+        let flows = (0..initiators.len()).map(|link| Flow::acknowledged(link, false, Share::ALL));
+        let (answers, pump) =
+            (work.waits_for_target(checking), Pump::new(work.window, flows.collect()));
+        let target = Self { operation, checking, answers, pump, replay };
         target.counters().for_each(|word| word.store(0, Relaxed));
         target
     }
 
     /// The words that atomics work on.
     fn counters(&self) -> impl Iterator<Item = &AtomicU64> {
-        let region = &self.checker.region;
+        let region = &self.replay.region;
         let len = if self.operation.is_atomic() { region.len() } else { 0 };
         (0..len).step_by(size_of::<u64>()).filter_map(|offset| region.atomic(offset))
     }
 }
 
 impl Replay {
-    /// Calls `visit` with the link, the content key, the offset and a buffer for `count` operations
-    /// of each initiator.
-    fn each(
-        &mut self,
-        count: u64,
-        mut visit: impl FnMut(&Exposed, Link, u64, usize, &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut bytes = vec![0; if self.slices.is_empty() { 0 } else { self.size }];
-        self.slices.iter_mut().enumerate().try_for_each(|(link, slice)| {
-            let key = slice.key;
-            slice
-                .take(count as usize)
-                .try_for_each(|(_, offset)| visit(&self.region, link, key, offset, &mut bytes))
-        })
+    fn check_window(&mut self, port: &mut impl Endpoint, link: Link) -> Result<()> {
+        let (slice, ledger) = (&mut self.slices[link], port.ledger());
+        for &offset in &self.offsets {
+            self.region.read(offset, &mut self.bytes)?;
+            let difference = content::first_difference(slice.key, offset, &self.bytes);
+            ledger.checked(difference.map_or(Ok(()), |at| {
+                Err(failed!(
+                    "verification failed: the write of rank {} at offset {offset} is wrong at \
+                     byte {at}. Check the link, the adapter and the library",
+                    ledger.rank(link)
+                ))
+            }));
+        }
+        slice.next_window();
+        Ok(())
+    }
+
+    /// Adjacent ranges are flushed together.
+    fn flush_window(&self) -> Result<()> {
+        let ranges = self.offsets.iter().map(|&offset| (offset, self.size));
+        let joined = |a: (usize, usize), b: (usize, usize)| {
+            if a.0 + a.1 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }
+        };
+        ranges.coalesce(joined).try_for_each(|(offset, len)| self.region.persist(offset, len))
     }
 }
 
@@ -77,55 +99,90 @@ impl<E: Endpoint> Turn<E> for Replay {
         port.expect_acknowledgement(link)
     }
 
-    /// The initiator says that a window has landed: flush its ranges, adjacent ones together.
+    /// The initiator says that a window has landed.
     fn reaped(&mut self, port: &mut E, link: Link, count: usize) -> Result<()> {
         port.synchronise()?;
-        let ranges = self.slices[link].take(count).map(|(_, offset)| (offset, self.size));
-        let joined = |a: (usize, usize), b: (usize, usize)| {
-            if a.0 + a.1 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }
-        };
-        ranges.coalesce(joined).try_for_each(|(offset, len)| self.region.persist(offset, len))?;
+        self.offsets.clear();
+        self.offsets.extend(self.slices[link].take(count).map(|(_, offset)| offset));
+        if self.checks {
+            self.check_window(port, link)?;
+        }
+        if self.flushes {
+            self.flush_window()?;
+        }
         port.acknowledge(link)
     }
 }
 
 impl<E: Endpoint> Job<E> for Target {
-    fn prepare(&mut self, port: &mut E, count: u64) -> Result<()> {
-        self.count = count;
-        self.flusher
-            .slices
-            .iter_mut()
-            .chain(&mut self.checker.slices)
-            .for_each(|it| it.order.draw(count));
-        if self.checking && self.operation == Operation::Read {
-            self.checker.each(count, |region, _, key, offset, bytes| {
-                content::fill(key, offset, bytes);
-                Ok(region.write(offset, bytes)?)
-            })?;
+    fn prepare(&mut self, port: &mut E, steps: u64) -> Result<()> {
+        let Replay { region, slices, bytes, .. } = &mut self.replay;
+        let serves_reads = self.checking && self.operation == Operation::Read;
+        for (slice, flow) in slices.iter_mut().zip(&self.pump.flows) {
+            let (count, key) = (flow.count(steps), slice.key);
+            if self.answers || serves_reads {
+                slice.order.draw(count)
+            } else {
+                slice.order.skip(count)
+            }
+            if serves_reads {
+                for (_, offset) in slice.take(count as usize).unique() {
+                    content::fill(key, offset, bytes);
+                    region.write(offset, bytes)?;
+                }
+            }
         }
         port.synchronise()
     }
 
-    /// Without flushing there is nothing to do. The wait for the other ranks keeps MPI going.
-    fn run(&mut self, port: &mut E, count: u64) -> Result<Option<u64>> {
-        let Some(pump) = &mut self.pump else { return Ok(None) };
-        pump.run(port, count, &mut self.flusher).map(|()| None)
+    /// Unless it answers there is nothing to do. The wait for the other ranks keeps MPI going.
+    fn run(&mut self, port: &mut E, steps: u64) -> Result<Option<u64>> {
+        if self.answers {
+            self.pump.run(port, steps, &mut self.replay)?;
+        }
+        Ok(None)
+    }
+
+    fn flows(&mut self) -> &mut [Flow] {
+        &mut self.pump.flows
+    }
+
+    fn fill(&mut self, _: &mut E, byte: u8) -> Result<()> {
+        let region = &self.replay.region;
+        let len = if self.operation == Operation::Read { region.len() } else { 0 };
+        let page = [byte; PAGE];
+        let mut starts = (0..len).step_by(PAGE);
+        Ok(starts.try_for_each(|start| region.write(start, &page[..PAGE.min(len - start)]))?)
+    }
+
+    fn mark(&mut self, _: &mut E, byte: u8) {
+        self.replay.slices.iter_mut().for_each(|slice| _ = slice.next_stamp(byte));
+    }
+
+    fn check_leftovers(&mut self, port: &mut E, byte: u8, _: Tally) -> Result<u64> {
+        let Replay { region, size, slices, bytes, .. } = &mut self.replay;
+        if self.operation != Operation::Write || *size == 0 {
+            return Ok(0);
+        }
+        port.synchronise()?;
+        let most = MOST_LEFTOVERS.min(MOST_LEFTOVER_BYTES.div_ceil(*size) as u64);
+        let mut checked = 0;
+        for slice in slices {
+            let (count, stamp) = (slice.order.redraw(most), slice.stamp);
+            for (_, offset) in slice.take(count as usize).unique() {
+                region.read(offset, bytes)?;
+                if Some(std::mem::replace(&mut bytes[0], byte)) != stamp {
+                    return Err(leftovers::wrong_at(0));
+                }
+                leftovers::check_bytes(bytes, |found| found == byte)?;
+                checked += 1;
+            }
+        }
+        Ok(checked)
     }
 
     fn close(&mut self, port: &mut E) -> Result<i64> {
         port.synchronise()?;
-        if self.checking && self.operation == Operation::Write {
-            self.checker.each(self.count, |region, link, key, offset, bytes| {
-                region.read(offset, bytes)?;
-                content::first_difference(key, offset, bytes).map_or(Ok(()), |at| {
-                    Err(failed!(
-                        "verification failed: the write of rank {} at offset {offset} is wrong at \
-                         byte {at}. Check the link, the adapter and the library",
-                        port.ledger().rank(link)
-                    ))
-                })
-            })?;
-        }
         Ok(self.counters().fold(0, |sum: i64, word| sum.wrapping_sub_unsigned(word.load(Relaxed))))
     }
 }

@@ -1,10 +1,10 @@
 //! Which places of which target each initiator thread works on.
 
-use super::Setup;
+use super::{Persist, Setup};
 use crate::kernel::offsets::{Access, Offsets};
 use crate::memory::{CACHE_LINE, PAGE};
-use crate::transport::Peer;
 use crate::transport::content::key;
+use crate::transport::{Operation, Peer};
 use crate::{Result, refused, units};
 
 /// A setup at one point. Initiator threads are numbered across ranks, and dealt to the targets.
@@ -24,9 +24,21 @@ pub(super) struct Slice {
     pub order: Offsets,
     /// The content key of what the thread writes or reads.
     pub key: u64,
+    /// The first byte of timed writes; none until the first mark.
+    pub stamp: Option<u8>,
 }
 
 impl Slice {
+    /// Gives the next window of checked writes other content, so that none can hide a lost one.
+    pub fn next_window(&mut self) {
+        self.key = key(self.key);
+    }
+
+    /// A first byte that is not zero, and that the last writes did not have.
+    pub fn next_stamp(&mut self, first: u8) -> u8 {
+        *self.stamp.insert(self.stamp.unwrap_or(first) % u8::MAX + 1)
+    }
+
     /// The next `count` places, each with its offset in the region.
     #[inline(always)]
     pub fn take(&mut self, count: usize) -> impl ExactSizeIterator<Item = (usize, usize)> + '_ {
@@ -36,6 +48,12 @@ impl Slice {
 }
 
 impl Work {
+    /// Whether a target flushes or checks each window before the next is started.
+    pub fn waits_for_target(&self, checking: bool) -> bool {
+        self.setup.persist == Persist::Target
+            || (checking && self.setup.operation == Operation::Write)
+    }
+
     pub fn initiator(&self, number: usize) -> Peer {
         let Setup { targets, threads, .. } = self.setup;
         Peer {
@@ -87,6 +105,7 @@ impl Work {
             places,
             order: Offsets::new(self.setup.walk, places, key, self.setup.threads),
             key,
+            stamp: None,
         }
     }
 }

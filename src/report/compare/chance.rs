@@ -9,8 +9,9 @@ use std::collections::BTreeSet;
 use rand::seq::SliceRandom;
 use rand_mt::Mt64;
 
-use super::estimate::{ENOUGH_LAUNCHES, Launch};
+use super::estimate::ENOUGH_LAUNCHES;
 use super::fit::Readings;
+use super::launches::Launches;
 
 /// A little under the one in twenty that is promised.
 const FALSE_ALARM_RATE: f64 = 0.04;
@@ -19,16 +20,16 @@ const MOST_DEALS: usize = 500;
 const SHUFFLES: usize = 4000;
 
 /// The scores for slower and for faster that chance seldom beats at any of `points`.
-pub fn critical_scores(points: &[[Vec<Launch>; 2]], launches: [usize; 2]) -> [f64; 2] {
+pub fn critical_scores(points: &[Launches], launches: [usize; 2]) -> [f64; 2] {
     let deals = other_deals(launches);
     let mut highest = [vec![0.0f64; deals.len()], vec![0.0; deals.len()]];
     let mut sides = [Vec::new(), Vec::new()];
     for point in points {
-        let mut pooled = Vec::from_iter(point.iter().flatten());
-        pooled.sort_by(|a, b| a.fastest().total_cmp(&b.fastest()));
+        let mut pooled = Vec::from_iter(point.sides.iter().flatten());
+        pooled.sort_by(|a, b| a.time.total_cmp(&b.time));
         for (index, deal) in deals.iter().enumerate() {
             sides.iter_mut().for_each(Vec::clear);
-            pooled.iter().for_each(|launch| sides[deal[launch.number]].push(launch.fastest()));
+            pooled.iter().for_each(|launch| sides[deal[launch.number]].push(launch.time));
             if sides.iter().all(|side| side.len() >= ENOUGH_LAUNCHES) {
                 let scores = Readings::new(&sides[0], &sides[1]).scores();
                 for (highest, score) in highest.iter_mut().zip(scores) {

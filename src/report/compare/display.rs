@@ -26,7 +26,7 @@ impl Display for Comparison {
         let [old, new] = self.launches;
         writeln!(
             out,
-            "Launches: {old} old, {new} new. Figures are of each launch's fastest round."
+            "Launches: {old} old, {new} new. Latencies are of all rounds, and rates are sustained."
         )?;
         writeln!(out, "The ratio is new time over old time: above 1 is slower.")?;
         if !self.setup.is_empty() {

@@ -1,28 +1,15 @@
 //! How much one point changed, from the launches of both sides.
 //!
-//! The launch is the unit of evidence, and its figure is its fastest round. Times here are
-//! natural logarithms, so that a difference is a ratio.
+//! The launch is the unit of evidence. Times here are natural logarithms, so that a difference is
+//! a ratio.
 
 use statrs::statistics::Statistics;
 
 use super::fit::{Readings, SPEED_GAP};
+use super::launches::{Launch, Launches};
 
 /// With fewer launches a side, their spread says too little about the next one.
 pub const ENOUGH_LAUNCHES: usize = 3;
-
-/// One point in one launch.
-pub struct Launch {
-    /// Counts through the old launches and then the new.
-    pub number: usize,
-    /// Fastest first, and never empty.
-    pub rounds: Vec<f64>,
-}
-
-impl Launch {
-    pub fn fastest(&self) -> f64 {
-        self.rounds[0]
-    }
-}
 
 /// The change of a point, as new minus old.
 pub struct Estimate {
@@ -37,11 +24,12 @@ pub struct Estimate {
 
 /// Estimates a point whose launches may differ by `allowance` for no reason, in a sweep with
 /// these critical scores.
-pub fn estimate(sides: &[Vec<Launch>; 2], critical: [f64; 2], allowance: f64) -> Estimate {
+pub fn estimate(launches: &Launches, critical: [f64; 2], allowance: f64) -> Estimate {
+    let sides = &launches.sides;
     let [old, new] = sides.each_ref().map(|side| {
-        let mut fastest = Vec::from_iter(side.iter().map(Launch::fastest));
-        fastest.sort_by(f64::total_cmp);
-        fastest
+        let mut times = Vec::from_iter(side.iter().map(|launch| launch.time));
+        times.sort_by(f64::total_cmp);
+        times
     });
     let gross = [new[0] - old[old.len() - 1] - allowance, new[new.len() - 1] - old[0] + allowance];
     let mut estimate = if old.len().min(new.len()) < ENOUGH_LAUNCHES {
@@ -68,6 +56,7 @@ pub fn estimate(sides: &[Vec<Launch>; 2], critical: [f64; 2], allowance: f64) ->
         }
         estimate.two_speeds = true;
     }
+    estimate.two_speeds |= launches.two_speeds;
     estimate
 }
 

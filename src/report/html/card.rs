@@ -16,7 +16,7 @@ pub struct Point<'a> {
     pub label: &'a str,
     pub record: &'a Record,
     pub outcome: &'a Outcome,
-    /// The median time.
+    /// The median of a latency, or the sustained time per message of a rate.
     pub seconds: f64,
 }
 
@@ -86,8 +86,7 @@ impl Card {
 
 /// The quantity for a chart of `points`, among which some may carry no bytes.
 pub fn quantity(points: &[Point]) -> Quantity {
-    let mut all = points.iter().map(|point| Quantity::of(point.outcome));
-    all.find(|&quantity| quantity != Quantity::MessageRate).unwrap_or(Quantity::MessageRate)
+    crate::report::points::quantity(points.iter().map(|point| point.outcome))
 }
 
 impl Render for Card {

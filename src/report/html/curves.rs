@@ -9,7 +9,8 @@ use crate::record::{Measure, Tail};
 use crate::report::points::{Quantity, distinct, grouped};
 use crate::units;
 
-const BANDS: &str = "Medians; a band is the 95% interval within one launch.";
+const BANDS: &str = "Median latencies and sustained rates; a band is the 95% interval of the \
+                     median within one launch.";
 /// The parameter along which zero-copy is set against copy-out.
 const CHUNKS: &str = "chunks";
 
@@ -104,7 +105,12 @@ fn mark(point: &Point, x: f64, axis: &str, quantity: Quantity) -> Mark {
     let outcome = point.outcome;
     let interval = point.interval(quantity);
     let place = count_of(point, axis).map_or(units::bytes(outcome.size), |count| count.to_string());
-    let range = interval.map(|ends| format!(" (95%: {})", ends.map(units::number).join(" to ")));
+    let median = outcome.time.filter(|_| outcome.measure == Measure::Rate);
+    let median = median
+        .map(|time| format!("median {}, ", units::number(quantity.value(outcome, time.median))));
+    let range = interval.map(|ends| {
+        format!(" ({}95%: {})", median.unwrap_or_default(), ends.map(units::number).join(" to "))
+    });
     let flags = outcome.flags.iter().map(|flag| format!(", {flag}")).collect::<String>();
     let hover = format!(
         "<b>{}</b>{}<br>{}<br>{}",

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::card::{Card, Point, by_pattern, series};
 use super::plot::{self, COLOURS, literal};
 use crate::record::{LinkOutcome, Measure};
-use crate::report::points::{Quantity, is_time};
+use crate::report::points::{Pair, Quantity, is_time};
 
 const SLOWEST_SHOWN: usize = 16;
 /// Cells after which a card takes no further map: about 5 MB of the page.
@@ -55,22 +55,22 @@ pub fn cards(points: &[Point]) -> Vec<Card> {
 }
 
 fn links<'a>(point: &Point<'a>) -> impl Iterator<Item = &'a LinkOutcome> {
-    point.outcome.links.iter().filter(|link| is_time(link.time))
+    point.outcome.links.iter().filter(|link| is_time(link.judged_time()))
 }
 
 fn value(point: &Point, link: &LinkOutcome) -> f64 {
     match Quantity::of(point.outcome) {
-        Quantity::Bandwidth => link.bytes_per_second / 1e6,
-        quantity => quantity.value(point.outcome, link.time),
+        Quantity::Bandwidth => Pair::of_link(link).bytes_per_second / 1e6,
+        quantity => quantity.value(point.outcome, link.judged_time()),
     }
 }
 
 /// The slowest links, slowest first, and whether each stands out.
 fn slowest<'a>(point: &Point<'a>) -> Vec<(&'a LinkOutcome, bool)> {
-    let threshold = plot::SLOW * plot::median(links(point).map(|link| link.time));
+    let threshold = plot::SLOW * plot::median(links(point).map(LinkOutcome::judged_time));
     let mut all: Vec<_> = links(point).collect();
-    all.sort_by(|a, b| b.time.total_cmp(&a.time));
-    all.into_iter().take(SLOWEST_SHOWN).map(|link| (link, link.time > threshold)).collect()
+    all.sort_by(|a, b| b.judged_time().total_cmp(&a.judged_time()));
+    all.into_iter().take(SLOWEST_SHOWN).map(|link| (link, link.judged_time() > threshold)).collect()
 }
 
 fn arrow(point: &Point) -> &'static str {

@@ -27,7 +27,7 @@ pub fn render(records: &[(String, Record)]) -> Result<String> {
     let points: Vec<_> = (records.iter().enumerate())
         .flat_map(|(run, (label, record))| {
             record.results.iter().filter_map(move |outcome| {
-                Some(Point { run, label, record, outcome, seconds: points::median(outcome)? })
+                Some(Point { run, label, record, outcome, seconds: points::judged_time(outcome)? })
             })
         })
         .collect();

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::card::{Card, Point, by_pattern, series};
 use super::plot;
-use crate::report::points::{Quantity, grouped, is_time};
+use crate::record::RankOutcome;
+use crate::report::points::{Quantity, grouped, is_time, judged_time_of};
 
-const CAPTION: &str = "The median of each host (rank). Hatched ranks take over a quarter longer \
-                       than most in their role.";
+const CAPTION: &str = "The median latency or the sustained rate of each host (rank). Hatched \
+                       ranks take over a quarter longer than most in their role.";
 
 pub fn cards(points: &[Point]) -> Vec<Card> {
     let several = points.iter().copied().filter(|point| timed(point).nth(1).is_some());
@@ -18,10 +19,11 @@ pub fn cards(points: &[Point]) -> Vec<Card> {
     by_pattern(several).into_iter().map(card).collect()
 }
 
-/// The number, role and median time of each rank that has one.
+/// The number, role and time of each rank that has one.
 fn timed<'a>(point: &Point<'a>) -> impl Iterator<Item = (usize, &'a str, f64)> {
-    let ranks = point.outcome.per_rank.iter();
-    ranks.filter_map(|it| Some((it.rank, &*it.role, it.time?.median))).filter(|it| is_time(it.2))
+    let outcome = point.outcome;
+    let timed = |it: &'a RankOutcome| Some((it.rank, &*it.role, judged_time_of(outcome, it)?));
+    outcome.per_rank.iter().filter_map(timed).filter(|it| is_time(it.2))
 }
 
 fn figure(point: &Point) -> Value {

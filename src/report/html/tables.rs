@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::card::Point;
-use crate::record::{Check, Record, flag};
+use crate::record::{Check, Measure, Record, flag};
 use crate::report::points::{self, Quantity, distinct, grouped};
 use crate::report::{limits, setup};
 use crate::units::{self, counted, some_of};
@@ -56,6 +56,9 @@ fn caveats(record: &Record) -> Vec<String> {
             flag::UNSTABLE => ": the machine changed speed during the run",
             flag::IMPRECISE => ": the interval is missing, or wider than was asked for",
             flag::OVERSUBSCRIBED => ": there were fewer CPUs than busy threads",
+            flag::STALLS => ": the mean time is over 10% above the median",
+            flag::SHARED_CORE => ": two busy threads were on one core",
+            flag::SHARED_CPU => ": something else kept taking a rank's CPU",
             flag::SAME_HOST => ": ranks that talk share a host, and may not use the network",
             _ => "",
         };
@@ -82,7 +85,7 @@ fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; 
 fn checks(record: &Record, checks: &[&Check]) -> Markup {
     let rows = checks.iter().map(|check| {
         let point = limits::point_of(record, check);
-        [check.limit.clone(), check.worst.clone(), point, some_of(&check.hosts)]
+        [check.limit.clone(), limits::worst_of(check), point, some_of(&check.hosts)]
     });
     table(["Limit", "Worst", "Point", "Hosts"], rows)
 }
@@ -97,12 +100,19 @@ pub fn figures(points: &[Point]) -> Markup {
             [point.label.to_owned(), outcome.transport.clone()].join(" · "),
             outcome.param_words().join(" "),
             units::bytes(outcome.size),
-            quantity.show(outcome, point.seconds),
+            match outcome.measure {
+                Measure::Rate => quantity.show(outcome, point.seconds),
+                Measure::Latency => String::new(),
+            },
+            points::median(outcome)
+                .map(|median| quantity.show(outcome, median))
+                .unwrap_or_default(),
             interval.unwrap_or_default(),
             outcome.flags.join(", "),
         ]
     };
-    let header = ["Run", "Parameters", "Size", "Median", "95% within the launch", "Flags"];
+    let header =
+        ["Run", "Parameters", "Size", "Sustained", "Median", "95% within the launch", "Flags"];
     html! {
         @for (pattern, points) in grouped(points, |point| &point.outcome.pattern) {
             details {

@@ -2,29 +2,20 @@
 
 use itertools::Itertools;
 
-use super::figures::Keys;
+use super::figures::{Keys, Rate, rate_columns};
 use super::sheet::{Column, Page};
 use crate::record::{Measure, Outcome, RankOutcome, Record, Time};
-use crate::report::points::{self, Quantity};
+use crate::report::points;
 use crate::units::{self, number};
 
-pub(super) fn ranks(page: &mut Page, record: &Record, keys: &Keys, outcomes: &[&Outcome]) {
+pub(super) fn ranks<'a>(page: &mut Page, record: &Record, keys: &Keys, outcomes: &[&'a Outcome]) {
     let (points, ranks): (Vec<_>, Vec<&RankOutcome>) =
         outcomes.iter().flat_map(|&it| it.per_rank.iter().map(move |rank| (it, rank))).unzip();
     let each = |cell: &dyn Fn(&RankOutcome) -> Option<String>| {
         ranks.iter().map(|rank| cell(rank)).collect_vec()
     };
-    let quantity = if outcomes[0].measure == Measure::Latency {
-        Quantity::Latency
-    } else {
-        Quantity::MessageRate
-    };
-    let figure = |title: &str, quantity: Quantity, pick: fn(Time) -> f64| {
-        let cells = points
-            .iter()
-            .zip(&ranks)
-            .map(|(it, rank)| Some(number(quantity.value(it, pick(rank.time?)))));
-        Column::figures(format!("{title}\n{}", quantity.unit()), cells)
+    let latency = |title: &str, pick: fn(Time) -> f64| {
+        Column::figures(format!("{title}\nµs"), each(&|it| Some(number(pick(it.time?) * 1e6))))
     };
     let mut columns = keys.columns(&points);
     columns.extend([
@@ -37,16 +28,19 @@ pub(super) fn ranks(page: &mut Page, record: &Record, keys: &Keys, outcomes: &[&
         ),
         Column::figures("messages", each(&|it| Some(it.messages.to_string()))),
     ]);
-    columns.extend(
-        (quantity != Quantity::Latency)
-            .then(|| figure("median", Quantity::Bandwidth, |time| time.median)),
-    );
-    columns.extend([
-        figure("median", quantity, |time| time.median),
-        figure("average", quantity, |time| time.mean),
-        figure("best", quantity, |time| time.min),
-        Column::figures("share\n%", each(&|it| it.share.map(|share| number(share * 100.0)))),
-    ]);
+    if outcomes[0].measure == Measure::Latency {
+        columns.extend([
+            latency("median", |time| time.median),
+            latency("average", |time| time.mean),
+            latency("best", |time| time.min),
+        ]);
+    } else {
+        let rate = |(&it, rank): (&&'a Outcome, &&RankOutcome)| {
+            (it, points::judged_time_of(it, rank).zip(rank.time).map(Rate::of))
+        };
+        columns.extend(rate_columns(&points.iter().zip(&ranks).map(rate).collect_vec()));
+    }
+    columns.push(Column::figures("share\n%", each(&|it| it.share.map(|it| number(it * 100.0)))));
     page.table(columns);
 }
 

@@ -129,27 +129,43 @@ fn latency(outcomes: &[&Outcome]) -> Vec<Column> {
 
 fn rate(outcomes: &[&Outcome]) -> Vec<Column> {
     let is_given = outcomes[0].params.contains_key("window");
-    let millions = |seconds: f64| Some(number(1e-6 / seconds));
+    let window =
+        outcomes.iter().map(|it| it.resolved.get("window").filter(|_| !is_given).map(plain));
+    let quantity = points::quantity(outcomes.iter().copied());
     let interval = |it: &Outcome, time: Time| {
-        let [quick, slow] = time.ci95?.map(|seconds| number(Quantity::of(it).value(it, seconds)));
-        Some(format!(
-            "{slow}-{quick}{}",
-            if Quantity::of(it) == Quantity::Bandwidth { "" } else { " M/s" }
-        ))
+        let [quick, slow] = time.ci95?.map(|seconds| number(quantity.value(it, seconds)));
+        Some(format!("{slow}-{quick}"))
     };
-    vec![
+    let rows = outcomes.iter().map(|&it| (it, points::judged_time(it).zip(it.time).map(Rate::of)));
+    let mut columns = vec![Column::figures("window", window)];
+    columns.extend(rate_columns(&rows.collect_vec()));
+    columns.insert(4, of_time("95% interval\nof the median", outcomes, interval));
+    columns
+}
+
+/// The sustained, the median and the best time per message of the job, a rank or a link.
+#[derive(Clone, Copy)]
+pub(super) struct Rate(pub [Option<f64>; 3]);
+
+impl Rate {
+    pub fn of((sustained, time): (f64, Time)) -> Self {
+        Self([sustained, time.median, time.min].map(Some))
+    }
+}
+
+/// The three rates in one unit, then the sustained one in messages if that unit is bytes.
+pub(super) fn rate_columns(rows: &[(&Outcome, Option<Rate>)]) -> Vec<Column> {
+    let quantity = points::quantity(rows.iter().map(|(outcome, _)| *outcome));
+    let column = |index: usize, quantity: Quantity| {
+        let cells =
+            rows.iter().map(|&(it, rate)| Some(number(quantity.value(it, rate?.0[index]?))));
         Column::figures(
-            "window",
-            outcomes.iter().map(|it| it.resolved.get("window").filter(|_| !is_given).map(plain)),
-        ),
-        of_time("median\nMB/s", outcomes, |it, time| {
-            Some(number(Quantity::Bandwidth.value(it, time.median)))
-        }),
-        of_time("95% interval\nin this launch", outcomes, interval),
-        of_time("median\nM msg/s", outcomes, |_, time| millions(time.median)),
-        of_time("average\nM msg/s", outcomes, |_, time| millions(time.mean)),
-        of_time("best\nM msg/s", outcomes, |_, time| millions(time.min)),
-    ]
+            format!("{}\n{}", ["sustained", "median", "best"][index], quantity.unit()),
+            cells,
+        )
+    };
+    let messages = (quantity != Quantity::MessageRate).then(|| column(0, Quantity::MessageRate));
+    (0..3).map(|index| column(index, quantity)).chain(messages).collect()
 }
 
 /// The header has the flags that hold for every row.
@@ -208,7 +224,7 @@ fn phases(outcomes: &[&Outcome]) -> Vec<Column> {
         .collect()
 }
 
-/// The medians again, with a column for each transport.
+/// The headlines again, with a column for each transport.
 fn side_by_side(page: &mut Page, outcomes: &[&Outcome]) {
     let transports = points::grouped(outcomes.iter().copied(), |it| &it.transport);
     let params =
@@ -218,17 +234,13 @@ fn side_by_side(page: &mut Page, outcomes: &[&Outcome]) {
         (it.size, keys.params.iter().map(|name| it.params.get(name).cloned()).collect_vec())
     };
     let rows = points::grouped(outcomes.iter().copied(), key);
-    let quantity = outcomes
-        .iter()
-        .map(|it| Quantity::of(it))
-        .find(|&it| it != Quantity::MessageRate)
-        .unwrap_or(Quantity::MessageRate);
+    let quantity = points::quantity(outcomes.iter().copied());
     let mut columns = keys.columns(&rows.iter().map(|(_, row)| row[0]).collect_vec());
     columns.extend(transports.iter().map(|(name, _)| {
         let cell = |row: &Vec<&Outcome>| {
             row.iter()
                 .find(|it| it.transport == **name)
-                .and_then(|it| Some(number(quantity.value(it, it.time?.median))))
+                .and_then(|it| Some(number(quantity.value(it, points::judged_time(it)?))))
         };
         Column::figures(
             format!("{name}\n{}", quantity.unit()),

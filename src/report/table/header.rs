@@ -140,16 +140,29 @@ fn setup(outcomes: &[&&Outcome]) -> String {
 
 fn notes(measured: &[&Outcome]) -> impl Iterator<Item = &'static str> {
     let any = |test: fn(&Outcome) -> bool| measured.iter().any(|outcome| test(outcome));
+    let flagged = |word: &str| measured.iter().any(|it| it.flags.iter().any(|flag| flag == word));
     let notes = [
         (
-            any(|it| it.flags.iter().any(|word| word == flag::OVERSUBSCRIBED)),
+            flagged(flag::OVERSUBSCRIBED),
             "oversubscribed: a machine has fewer CPUs than busy threads, so the figures include waiting for one",
         ),
         (
             any(|it| it.params.get("persist").is_some_and(|it| it == "none")),
             "persist none: not durable",
         ),
-        (any(|it| !it.verified), "not verified: this pattern moves no data"),
+        (
+            flagged(flag::SHARED_CORE),
+            "shared-core: two busy threads are on one core, and slow each other; give each rank whole cores",
+        ),
+        (
+            flagged(flag::SHARED_CPU),
+            "shared-cpu: something else kept taking a rank's CPU, so the figures include waiting for it",
+        ),
+        (
+            any(|it| it.params.get("verify").is_some_and(|it| it == "all")),
+            "verify all: the figures include filling and checking every message",
+        ),
+        (any(|it| !it.verified), "not verified: no data was checked, or a check failed"),
     ];
     notes.into_iter().filter(|&(applies, _)| applies).map(|(_, note)| note)
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
+use super::figures::{Rate, rate_columns};
 use super::sheet::{Column, Page};
 use crate::record::{LinkOutcome, Measure, Outcome, Record, figure};
 use crate::report::points::Quantity;
@@ -17,7 +18,8 @@ pub(super) fn is_matrix(outcome: &Outcome) -> bool {
     !outcome.links.is_empty() && !outcome.figures.contains_key(figure::PAIR_BYTES_PER_SECOND)
 }
 
-pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome) {
+/// With `lists_all`, every link gets a row of its own.
+pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome, lists_all: bool) {
     let Some(time) = outcome.time.filter(|_| !outcome.links.is_empty()) else { return };
     let quantity = Quantity::of(outcome);
     let what = format!(
@@ -36,7 +38,7 @@ pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome) {
         .sorted()
         .collect_vec();
     let mut links = outcome.links.iter().collect_vec();
-    links.sort_unstable_by(|a, b| b.time.total_cmp(&a.time));
+    links.sort_unstable_by(|a, b| b.judged_time().total_cmp(&a.judged_time()));
     if !is_matrix(outcome) {
         let [worst, median, best] =
             [time.max, time.median, time.min].map(|seconds| quantity.show(outcome, seconds));
@@ -48,18 +50,33 @@ pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome) {
         let how =
             if outcome.measure == Measure::Rate { ", from the row to the column" } else { "" };
         page.paragraph(&format!("Each link's {what}, in {}{how}:", quantity.unit()));
-        return page.table(matrix(record, outcome, &ranks, value));
+        page.table(matrix(record, outcome, &ranks, value));
+        if outcome.measure == Measure::Latency {
+            return;
+        }
+        page.paragraph("From the slowest link on:");
     } else {
         page.paragraph(&format!("The links' {what}, in {}; then the worst:", quantity.unit()));
         page.table(distribution(record, &links, value));
     }
-    links.truncate(WORST_SHOWN);
+    links.truncate(if lists_all { usize::MAX } else { WORST_SHOWN });
     let end = |rank| Some(format!("{} (rank {rank})", record.host(rank)));
-    page.table(vec![
+    let mut columns = vec![
         Column::words("from", links.iter().map(|link| end(link.from))),
         Column::words("to", links.iter().map(|link| end(link.to))),
-        Column::figures(quantity.unit(), links.iter().map(|link| Some(value(link.time)))),
-    ]);
+        Column::figures("window", links.iter().map(|link| Some(link.window?.to_string()))),
+    ];
+    let rate = |link: &&LinkOutcome| {
+        let sustained = link.sustained_messages_per_second.map(f64::recip);
+        (outcome, Some(Rate([sustained, Some(link.time), link.best_time])))
+    };
+    columns.extend(match outcome.measure {
+        Measure::Rate => rate_columns(&links.iter().map(rate).collect_vec()),
+        Measure::Latency => {
+            vec![Column::figures(quantity.unit(), links.iter().map(|it| Some(value(it.time))))]
+        }
+    });
+    page.table(columns);
 }
 
 fn matrix(
@@ -69,7 +86,7 @@ fn matrix(
     value: impl Fn(f64) -> String,
 ) -> Vec<Column> {
     let times: HashMap<_, _> =
-        outcome.links.iter().map(|link| ((link.from, link.to), link.time)).collect();
+        outcome.links.iter().map(|link| ((link.from, link.to), link.judged_time())).collect();
     let mirrored =
         |from, to| times.get(&(to, from)).filter(|_| outcome.measure == Measure::Latency);
     let cell = |from, to| {
@@ -103,7 +120,7 @@ fn distribution(
                 Column::figures(
                     title,
                     classes.iter().map(|(_, links)| {
-                        Some(value(links[(links.len() - 1) * percent / 100].time))
+                        Some(value(links[(links.len() - 1) * percent / 100].judged_time()))
                     }),
                 )
             },

@@ -38,7 +38,9 @@ pub fn step(record: &Record, index: usize, style: Style) -> String {
     header::write(&mut page, record, index, &outcomes, &measured);
     for (_, outcomes) in points::grouped(measured.iter().copied(), |outcome| outcome.measure) {
         figures::write(&mut page, record, &outcomes, style.per_rank);
-        outcomes.iter().for_each(|outcome| links::write(&mut page, record, outcome));
+        outcomes
+            .iter()
+            .for_each(|outcome| links::write(&mut page, record, outcome, style.per_rank));
     }
     zero_copy::write(&mut page, &measured);
     for (why, outcomes) in points::grouped(skipped, |outcome| outcome.skipped.as_deref()) {

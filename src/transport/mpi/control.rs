@@ -155,21 +155,36 @@ impl Control {
 
     /// Values must be below 2^63: several libraries get the unsigned maximum wrong.
     pub fn max(&self, scope: Scope, values: &mut [u64]) {
-        self.reduce(scope, values, ffi::max());
+        self.reduce(scope, values, ffi::max(), || ());
+    }
+
+    /// The job's greatest of each figure, none of which is negative.
+    pub fn greatest<const N: usize>(&self, figures: [f64; N]) -> [f64; N] {
+        // Such numbers are in the order of their bits.
+        let mut bits = figures.map(|figure| figure.abs().to_bits());
+        self.max(Scope::Job, &mut bits);
+        bits.map(f64::from_bits)
+    }
+
+    /// Waits for all ranks, calling `idle` meanwhile, and says whether `flag` holds on any.
+    pub fn any(&self, flag: bool, idle: impl FnMut()) -> bool {
+        let mut flag = [flag.into()];
+        self.reduce(Scope::Job, &mut flag, ffi::max(), idle);
+        flag[0] > 0
     }
 
     pub fn sum(&self, scope: Scope, values: &mut [u64]) {
-        self.reduce(scope, values, ffi::sum());
+        self.reduce(scope, values, ffi::sum(), || ());
     }
 
-    fn reduce(&self, scope: Scope, values: &mut [u64], operation: MPI_Op) {
+    fn reduce(&self, scope: Scope, values: &mut [u64], operation: MPI_Op, idle: impl FnMut()) {
         let own = values.to_vec();
         let (from, to, len) = (own.as_ptr().cast(), values.as_mut_ptr().cast(), count(own.len()));
         // SAFETY: both arrays have `len` words and outlive `complete`.
         let start = |request| unsafe {
             call!(MPI_Iallreduce(from, to, len, ffi::int64(), operation, self.comm(scope), request))
         };
-        self.complete(start, || ());
+        self.complete(start, idle);
     }
 
     /// The value that `root` makes, on every rank.

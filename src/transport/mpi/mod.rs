@@ -5,6 +5,7 @@ mod control;
 mod ffi;
 mod gather;
 mod library;
+mod version;
 mod window;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use collective::Call;
 pub(crate) use collective::Shaped;
 pub(crate) use control::{Control, Scope};
+pub(crate) use version::check_library;
 
 use super::arena::Arena;
 use super::tagged::TaggedEndpoint;
@@ -34,6 +36,7 @@ pub(super) const KIND: Kind = Kind {
         Capability::Collectives,
         Capability::Communicators,
     ],
+    admit: |wiring| wiring.fits("MPI's", i32::MAX as u64),
     options: |command| command,
     prepare: || (),
     abandon: || (),
@@ -58,8 +61,8 @@ impl Drop for Mpi {
 }
 
 impl Transport for Mpi {
-    fn admit(&self, wiring: &Wiring) -> Result<()> {
-        wiring.fits("MPI's", i32::MAX as u64)
+    fn shared_footprint(&self, wiring: &Wiring) -> u64 {
+        window::allocated_len(wiring) as u64
     }
 
     fn connect(&mut self, control: &Control, wiring: &Wiring) -> Result<Connected> {

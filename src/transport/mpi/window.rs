@@ -72,6 +72,13 @@ impl Window {
     }
 }
 
+/// The bytes to ask MPI for: a page more than the region, since it aligns them less than that.
+pub(super) fn allocated_len(wiring: &Wiring) -> usize {
+    let lending = wiring.lending.as_ref().filter(|lending| lending.backing == Backing::Heap);
+    let len = lending.and_then(|lending| lending.region);
+    len.map_or(0, |len| len.saturating_add(2 * PAGE - 1) / PAGE * PAGE)
+}
+
 /// Opens a window if the wiring lends memory. Heap memory comes from MPI, which can then share it
 /// with ranks on the same host.
 pub(super) fn open(
@@ -86,8 +93,7 @@ pub(super) fn open(
     let len = lending.region.unwrap_or(0);
     let mut base = memory.as_ref().map_or(std::ptr::null_mut(), |it| it.buffer().as_ptr());
     let (mut window, info) = (ffi::no_window(), ffi::no_info());
-    // MPI aligns its memory less than a page.
-    let padded = lending.region.map_or(0, |len| len.next_multiple_of(PAGE) + PAGE);
+    let padded = allocated_len(wiring);
     // SAFETY: our own memory has `len` bytes and is kept by the handle until the window is freed.
     let created = unsafe {
         let (bytes, to, window) = (padded as MPI_Aint, (&raw mut base).cast(), &raw mut window);

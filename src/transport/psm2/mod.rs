@@ -23,6 +23,8 @@ pub(crate) type Psm2Endpoint = TaggedEndpoint<Psm2Thread>;
 pub(super) const KIND: Kind = Kind {
     name: "psm2",
     capabilities: &[Capability::Messaging, Capability::Matching],
+    // The interface takes 32 bits, but the library computes with signed ones.
+    admit: |wiring| wiring.fits("PSM2's", i32::MAX as u64),
     options: Psm2Options::augment_args,
     prepare,
     abandon: remove_segments,
@@ -31,6 +33,9 @@ pub(super) const KIND: Kind = Kind {
         Ok(Box::new(Psm2::start(options)?))
     },
 };
+
+/// Allows a process several endpoints, and turns off the sharing of contexts between ranks.
+const MULTI_EP: &str = "PSM2_MULTI_EP";
 
 /// The ids of this rank's endpoints and of their peers.
 static ENDPOINT_IDS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
@@ -44,7 +49,7 @@ fn prepare() {
     // SAFETY: the process has one thread.
     unsafe {
         // An MPI that uses PSM2 would take the only endpoint.
-        std::env::set_var("PSM2_MULTI_EP", "1");
+        std::env::set_var(MULTI_EP, "1");
         // Without an adapter, the newer address format gives all of a process's endpoints one id.
         if !uses_adapter() && std::env::var_os("PSM2_ADDR_FMT").is_none() {
             std::env::set_var("PSM2_ADDR_FMT", "1");
@@ -123,10 +128,17 @@ impl Psm2 {
                 api.check("make a queue", (api.mq_init)(endpoint, !0, null(), 0, &raw mut queue))
             })
         };
-        opened.map_err(|why| {
-            refused!(
-                "{why}; each thread takes a context of the adapter, so check the port or use fewer"
-            )
+        opened.map_err(|why| match std::env::var_os(MULTI_EP) {
+            Some(_) => refused!(
+                "{why}. The port is down, or the adapter is out of contexts: while PSM2 is \
+                 measured, ranks cannot share one, so each thread takes its own, and each rank \
+                 another if MPI uses PSM2. Start fewer ranks or threads on the host, or raise the \
+                 hfi1 module's num_user_contexts"
+            ),
+            None => refused!(
+                "{why}. This rank could not read the plan before MPI started, and so has only \
+                 one endpoint; put the plan on every host, or set {MULTI_EP}=1 for the job"
+            ),
         })?;
         if self.threads.iter().any(|thread| thread.id == id) {
             return Err(refused!(
@@ -203,11 +215,6 @@ fn connect(thread: &Psm2Thread, ids: &[u64]) -> Result<Vec<ffi::Handle>> {
 }
 
 impl Transport for Psm2 {
-    fn admit(&self, wiring: &Wiring) -> Result<()> {
-        // The interface takes 32 bits, but the library computes with signed ones.
-        wiring.fits("PSM2's", i32::MAX as u64)
-    }
-
     fn connect(&mut self, control: &Control, wiring: &Wiring) -> Result<Connected> {
         let generate = || {
             let mut key = [0; 16];

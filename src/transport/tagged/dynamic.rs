@@ -60,7 +60,8 @@ impl<L: Tagged> TaggedEndpoint<L> {
         len: usize,
     ) -> Result<Option<Arrival>> {
         // SAFETY: the caller's promise.
-        unsafe { self.ledger.arrived(link, data, len) }.map(|()| Some(Arrival { link, len }))
+        unsafe { self.ledger.arrived(link, data, len) };
+        Ok(Some(Arrival { link, len }))
     }
 
     /// A matched probe takes the message out of the queue, so no other thread can get it.

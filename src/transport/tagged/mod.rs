@@ -116,7 +116,7 @@ impl<L: Tagged> TaggedEndpoint<L> {
     /// # Safety
     /// The receive into `data` is complete.
     #[inline(always)]
-    unsafe fn received(&mut self, link: Link, data: *const u8, len: usize) -> Result<()> {
+    unsafe fn received(&mut self, link: Link, data: *const u8, len: usize) {
         self.ledger.done(link);
         // SAFETY: the caller's promise.
         unsafe {
@@ -124,25 +124,45 @@ impl<L: Tagged> TaggedEndpoint<L> {
         }
     }
 
-    /// Reaps the link if `complete` says that its requests are.
     #[inline(always)]
-    fn reap_with(
+    fn test(library: &L, requests: &mut [L::Request], statuses: &mut [L::Status]) -> Result<bool> {
+        // SAFETY: this is called only with a route's requests, which are live.
+        unsafe { library.test_all(requests, statuses) }
+    }
+
+    /// Reaps the link's sends and awaited acknowledgements if `complete` says that they are.
+    #[inline(always)]
+    fn reap_sends(
         &mut self,
         link: Link,
         complete: impl Fn(&L, &mut [L::Request], &mut [L::Status]) -> Result<bool>,
     ) -> Result<bool> {
-        let Route { sends, receives, .. } = &mut self.routes[link];
+        let sends = &mut self.routes[link].sends;
         self.ledger.waiting(link);
         if !(sends.is_empty() || complete(&self.library, sends, &mut [])?) {
             return Ok(false);
         }
         sends.clear();
+        // SAFETY: they are complete.
+        unsafe { self.ledger.sends_reaped(link) };
+        Ok(true)
+    }
+
+    /// The same for its receives.
+    #[inline(always)]
+    fn reap_receives(
+        &mut self,
+        link: Link,
+        complete: impl Fn(&L, &mut [L::Request], &mut [L::Status]) -> Result<bool>,
+    ) -> Result<bool> {
+        let receives = &mut self.routes[link].receives;
         if !(receives.is_empty() || complete(&self.library, receives, &mut self.statuses)?) {
             return Ok(false);
         }
         receives.clear();
-        // SAFETY: all of the link's requests are complete.
-        unsafe { self.ledger.reaped(link, |index| L::len(&self.statuses[index])) }.map(|()| true)
+        // SAFETY: they are complete.
+        unsafe { self.ledger.receives_reaped(link, |index| L::len(&self.statuses[index])) };
+        Ok(true)
     }
 }
 
@@ -197,8 +217,9 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         // SAFETY: the ledger's slot has `len` bytes, and the receive is complete before the check.
         unsafe {
             self.library.receive_or_yield(from, data, len, &mut self.statuses, yielding)?;
-            self.received(link, data, len)
+            self.received(link, data, len);
         }
+        Ok(())
     }
 
     /// Whatever came between the two calls would count as latency, so the accounts wait.
@@ -213,8 +234,9 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
             self.library.receive_or_yield(from, room, len, &mut self.statuses, yielding)?;
             self.library.send_or_yield(to, answer, len, yielding)?;
             self.ledger.count_sent(1, len);
-            self.received(link, room, len)
+            self.received(link, room, len);
         }
+        Ok(())
     }
 
     #[inline(always)]
@@ -283,15 +305,13 @@ impl<L: Tagged> Messaging for TaggedEndpoint<L> {
         let wait = |library: &L, requests: &mut [_], statuses: &mut [_]| unsafe {
             library.wait_or_yield(requests, statuses, yielding).map(|()| true)
         };
-        self.reap_with(link, wait).map(drop)
+        self.reap_sends(link, wait)?;
+        self.reap_receives(link, wait).map(drop)
     }
 
     #[inline(always)]
     fn try_reap(&mut self, link: Link) -> Result<bool> {
-        // SAFETY: a route's requests are live.
-        self.reap_with(link, |library, requests, statuses| unsafe {
-            library.test_all(requests, statuses)
-        })
+        Ok(self.reap_sends(link, Self::test)? && self.reap_receives(link, Self::test)?)
     }
 
     #[inline(always)]
@@ -309,6 +329,25 @@ impl<L: Tagged> Endpoint for TaggedEndpoint<L> {
     #[inline(always)]
     fn ledger(&mut self) -> &mut Ledger {
         &mut self.ledger
+    }
+
+    #[inline(always)]
+    fn try_reap_sends(&mut self, link: Link) -> Result<bool> {
+        let is_reaped = self.reap_sends(link, Self::test)?;
+        if is_reaped {
+            self.ledger.done(link);
+        }
+        Ok(is_reaped)
+    }
+
+    #[inline(always)]
+    fn try_reap_receives(&mut self, link: Link) -> Result<bool> {
+        self.ledger.waiting(link);
+        self.reap_receives(link, Self::test)
+    }
+
+    fn landing_buffers(&mut self) -> Vec<&mut [u8]> {
+        if self.strategy == Strategy::Locked { vec![] } else { self.ledger.receive_buffers() }
     }
 
     fn progress(&mut self) {

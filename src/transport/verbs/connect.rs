@@ -105,7 +105,7 @@ impl Verbs {
             .then(|| Buffer::new(peers.len() * deepest * PULL_BYTES, &domains))
             .transpose()?;
         let pool = || Pool::new(depths.receive_buffers(), depths.receive_len, &domains);
-        let pool = crate::host::cpus::on(wiring.cpus.get(thread), pool)?;
+        let pool = crate::host::cpus::on(wiring.cpus.get(thread), pool)??;
 
         let completions = device.completion_queue(depths.completions)?;
         let shared =

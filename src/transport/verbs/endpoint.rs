@@ -4,6 +4,7 @@
 //! the immediate data of other messages, or in a message of their own when there are none.
 
 use std::collections::VecDeque;
+use std::slice;
 
 use ibverbs_sys::{ibv_cq, ibv_qp, ibv_send_wr, ibv_sge, ibv_wc, ibv_wr_opcode};
 use itertools::Itertools;
@@ -66,6 +67,11 @@ impl Connection {
     #[inline]
     pub fn has_room(&self) -> bool {
         self.posted - self.completed < self.depth
+    }
+
+    #[inline]
+    pub fn has_sent_all(&self) -> bool {
+        self.completed >= self.signalled && self.acknowledgements_due <= 0
     }
 }
 
@@ -151,6 +157,20 @@ impl VerbsEndpoint {
         Ok(())
     }
 
+    /// Polls at most once, and says whether `done` holds.
+    #[inline]
+    pub(super) fn poll_once(&mut self, link: Link, done: impl Fn(&Self) -> bool) -> Result<bool> {
+        self.ledger.waiting(link);
+        if !done(self) {
+            self.poll()?;
+        }
+        let is_done = done(self);
+        if is_done {
+            self.ledger.done(link);
+        }
+        Ok(is_done)
+    }
+
     /// Handles the completions that there are, and says whether there were any. Receives are
     /// posted again when there is nothing else to do, or when many have been used.
     #[inline]
@@ -209,7 +229,7 @@ impl VerbsEndpoint {
             (_, None) => {
                 connection.messages_due -= 1;
                 // SAFETY: the receive is complete, and has the buffer to itself while checking.
-                unsafe { self.ledger.arrived(link, self.receives.data(slot), len) }?;
+                unsafe { self.ledger.arrived(link, self.receives.data(slot), len) };
             }
         }
         self.release(link, slot);
@@ -308,6 +328,33 @@ impl Endpoint for VerbsEndpoint {
     #[inline]
     fn ledger(&mut self) -> &mut Ledger {
         &mut self.ledger
+    }
+
+    #[inline]
+    fn try_reap_sends(&mut self, link: Link) -> Result<bool> {
+        let is_done = self.poll_once(link, |this| this.connections[link].has_sent_all())?;
+        if is_done {
+            // SAFETY: the last posted send was signalled and has completed.
+            unsafe { self.ledger.sends_reaped(link) };
+        }
+        Ok(is_done)
+    }
+
+    #[inline]
+    fn try_reap_receives(&mut self, link: Link) -> Result<bool> {
+        self.poll_once(link, |this| this.connections[link].messages_due <= 0)
+    }
+
+    fn landing_buffers(&mut self) -> Vec<&mut [u8]> {
+        if self.bound < self.ledger.size() {
+            return self.ledger.receive_buffers();
+        }
+        let (receives, len) = (&self.receives, self.depths.receive_len);
+        // SAFETY: these are distinct buffers of that length. They are posted, but while no peer
+        // sends payload the adapter writes to none.
+        let buffer =
+            |slot| unsafe { slice::from_raw_parts_mut(receives.data(slot).cast_mut(), len) };
+        (0..self.depths.receive_buffers()).map(buffer).collect()
     }
 
     fn has_stray_message(&mut self) -> Result<bool> {

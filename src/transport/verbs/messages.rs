@@ -47,9 +47,7 @@ impl VerbsEndpoint {
     #[inline]
     fn is_settled(&self, link: Link) -> bool {
         let connection = &self.connections[link];
-        connection.completed >= connection.signalled
-            && connection.messages_due <= 0
-            && connection.acknowledgements_due <= 0
+        connection.has_sent_all() && connection.messages_due <= 0
     }
 
     /// Reads a large message out of its sender's memory, and says how long it was.
@@ -71,7 +69,7 @@ impl VerbsEndpoint {
         let read = self.connections[link].posted;
         self.poll_until(link, |this| this.connections[link].completed >= read)?;
         // SAFETY: the read into the slot is complete.
-        unsafe { self.ledger.arrived(link, data, remote.len()) }?;
+        unsafe { self.ledger.arrived(link, data, remote.len()) };
         if self.ledger.is_checking() {
             self.acknowledge(link)?;
         }
@@ -146,16 +144,17 @@ impl Messaging for VerbsEndpoint {
     fn reap(&mut self, link: Link) -> Result<()> {
         self.poll_until(link, |this| this.is_settled(link))?;
         // SAFETY: the last posted send was signalled and has completed; no receive uses a slot.
-        unsafe { self.ledger.reaped(link, |_| 0) }
+        unsafe {
+            self.ledger.sends_reaped(link);
+            self.ledger.receives_reaped(link, |_| 0);
+        }
+        Ok(())
     }
 
     #[inline]
     fn try_reap(&mut self, link: Link) -> Result<bool> {
-        self.ledger.waiting(link);
-        if !self.is_settled(link) {
-            self.poll()?;
-        }
-        if self.is_settled(link) { self.reap(link).map(|()| true) } else { Ok(false) }
+        let is_settled = self.poll_once(link, |this| this.is_settled(link))?;
+        if is_settled { self.reap(link).map(|()| true) } else { Ok(false) }
     }
 
     /// Takes the next message from any of the thread's links: its size came with the completion.
@@ -181,7 +180,7 @@ impl Messaging for VerbsEndpoint {
                 Kind::Pull => {
                     len = self.pull(link, data.cast::<[u64; 2]>().read().map(u64::from_le))?
                 }
-                _ => self.ledger.arrived(link, data, len)?,
+                _ => self.ledger.arrived(link, data, len),
             }
         }
         self.release(link, slot);

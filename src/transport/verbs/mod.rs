@@ -40,6 +40,7 @@ pub(super) const KIND: Kind = Kind {
         Capability::Registration,
         Capability::PostLists,
     ],
+    admit: |wiring| wiring.fits("verbs'", i32::MAX as u64),
     options: VerbsOptions::augment_args,
     prepare: || (),
     abandon: || (),
@@ -140,6 +141,11 @@ impl Transport for Verbs {
         let need = need.saturating_mul(self.devices.len() as u64);
         self.devices.iter().for_each(|device| _ = device.need.fetch_max(need, Relaxed));
         Ok(())
+    }
+
+    /// Devices count their queues in blocks, of which a request with inline data takes several.
+    fn widest_window(&self) -> usize {
+        self.ports.iter().map(|port| port.limits.max_qp_wr / 8).min().unwrap_or(0)
     }
 
     fn footprint(&self, wiring: &Wiring) -> u64 {

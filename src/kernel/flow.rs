@@ -1,0 +1,44 @@
+//! The messages that go one way on a link.
+
+use crate::schedule::Share;
+use crate::transport::Link;
+
+/// A direction of a link, as one of its two threads sees it. A kernel that declares its flows lets
+/// the harness give each as much work as keeps it busy for a whole sample.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Flow {
+    pub link: Link,
+    pub is_outgoing: bool,
+    /// Whether this is the end that knows when the last message has arrived.
+    pub keeps_time: bool,
+    share: Share,
+    /// In place of the share. Both ends have the same.
+    pub quota: Option<Quota>,
+    /// The clock when the flow ended in the last batch, if its thread had more to do.
+    pub end: Option<u64>,
+}
+
+/// So many messages in so many steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Quota {
+    pub messages: u64,
+    pub steps: u64,
+}
+
+impl Flow {
+    /// A flow whose sender hears of its arrival.
+    pub fn acknowledged(link: Link, is_outgoing: bool, share: Share) -> Self {
+        Self { link, is_outgoing, keeps_time: is_outgoing, share, quota: None, end: None }
+    }
+
+    /// The messages in a batch of `steps`.
+    #[inline]
+    pub fn count(&self, steps: u64) -> u64 {
+        match self.quota {
+            Some(quota) => {
+                (u128::from(steps) * u128::from(quota.messages)).div_ceil(quota.steps.into()) as u64
+            }
+            None => self.share.of(steps),
+        }
+    }
+}
