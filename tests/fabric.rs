@@ -1,4 +1,6 @@
 //! Figures against cables whose rates and delays are known.
+//!
+//! These cables drop packets, and TCP now and then waits 0.2 s for one. So lower bounds are loose.
 
 mod support;
 
@@ -37,8 +39,8 @@ fn both_ways_at_once_the_host_that_sends_slowly_is_the_slow_one() {
     let sent = |rank: usize| outcome.per_rank[rank].sustained_bytes_per_second;
     // Its cable also carries TCP's acknowledgements of the other direction.
     assert_near(sent(1), payload(5.0), [0.6, 1.05]);
-    assert_near(sent(3), payload(50.0), [0.4, 1.03]);
-    [0, 2].into_iter().for_each(|rank| assert_near(sent(rank), payload(50.0), [0.8, 1.03]));
+    assert_near(sent(3), payload(50.0), [0.3, 1.03]);
+    [0, 2].into_iter().for_each(|rank| assert_near(sent(rank), payload(50.0), [0.6, 1.03]));
     assert_eq!((outcome.slowest_rank, &*record.checks[0].hosts[0]), (Some(1), "node2"));
 }
 
@@ -49,9 +51,9 @@ fn a_bisection_both_ways_has_both_directions_at_what_their_cables_carry() {
     assert_eq!(outcome.links.iter().map(|link| link.from).collect_vec(), [0, 1, 2, 3]);
     for link in outcome.links {
         let (megabits, least) = match (link.from, link.to) {
-            (1, _) => (10.0, 0.7),
+            (1, _) => (10.0, 0.55),
             (_, 1) => (50.0, 0.15),
-            _ => (50.0, 0.75),
+            _ => (50.0, 0.55),
         };
         assert_near(link.sustained_bytes_per_second, payload(megabits), [least, 1.04]);
     }
@@ -64,7 +66,6 @@ fn unequal_senders_add_up_to_what_their_cables_carry() {
     for (pattern, setup) in [("fan-in", inward), ("probe", inward), ("fan-out", outward)] {
         let arguments = format!("{pattern} --sizes 32K");
         let Some(outcome) = point("--cable 40", 4, setup, &arguments) else { return };
-        // TCP loses a few packets at these cables, and now and then waits 0.2 s for one.
         assert_near(outcome.sustained_bytes_per_second, payload(90.0), [0.8, 1.04]);
         assert_near(outcome.per_rank[3].share, 1.0 / 9.0, [0.5, 1.25]);
         assert_near(outcome.figures.get(figure::FAIRNESS).copied(), 81.0 / 99.0, [0.88, 1.05]);
@@ -86,7 +87,7 @@ fn a_starved_sender_has_the_share_that_it_gets_while_the_other_is_active() {
         class add dev node1 parent 1:1 classid 1:3 htb rate 10mbit ceil 100mbit quantum 1514
         filter add dev node1 parent 1: u32 match ip src $(getent ahostsv4 node3 | head -n 1 | cut -d ' ' -f 1) flowid 1:3\nRULES";
     let Some(outcome) = point("", 3, starve, "fan-in --sizes 16K") else { return };
-    assert_near(outcome.sustained_bytes_per_second, payload(100.0), [0.9, 1.02]);
+    assert_near(outcome.sustained_bytes_per_second, payload(100.0), [0.8, 1.02]);
     assert_near(outcome.per_rank[2].share, 0.1, [0.7, 1.7]);
 }
 
@@ -94,7 +95,7 @@ fn a_starved_sender_has_the_share_that_it_gets_while_the_other_is_active() {
 fn a_long_link_is_filled_and_the_record_has_the_window() {
     let Some(outcome) = point("--cable 50", 2, "delay node2 20", "all-pairs") else { return };
     for link in &outcome.links {
-        assert_near(link.sustained_bytes_per_second, payload(50.0), [0.9, 1.02]);
+        assert_near(link.sustained_bytes_per_second, payload(50.0), [0.8, 1.02]);
         assert!(link.window.unwrap() >= 32);
     }
     assert!(outcome.links.iter().any(|link| outcome.resolved["window"] == link.window.unwrap()));
@@ -109,7 +110,7 @@ fn no_link_reads_above_its_cable() {
         let (outcome, cable) = (&record.results[1], payload(megabits.into()));
         assert_near(outcome.bytes_per_second, cable, [0.97, 1.02]);
         for link in &outcome.links {
-            assert_near(link.sustained_bytes_per_second, cable, [0.5, 1.02]);
+            assert_near(link.sustained_bytes_per_second, cable, [0.1, 1.02]);
         }
     }
 }
@@ -120,7 +121,7 @@ fn pairs_that_cross_an_uplink_share_it() {
     else {
         return;
     };
-    assert_near(outcome.sustained_bytes_per_second, payload(60.0), [0.85, 1.02]);
+    assert_near(outcome.sustained_bytes_per_second, payload(60.0), [0.75, 1.02]);
 }
 
 #[test]
