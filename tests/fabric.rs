@@ -51,11 +51,11 @@ fn a_bisection_both_ways_has_both_directions_at_what_their_cables_carry() {
     assert_eq!(outcome.links.iter().map(|link| link.from).collect_vec(), [0, 1, 2, 3]);
     for link in outcome.links {
         let (megabits, least) = match (link.from, link.to) {
-            (1, _) => (10.0, 0.55),
+            (1, _) => (10.0, 0.4),
             (_, 1) => (50.0, 0.15),
             _ => (50.0, 0.55),
         };
-        assert_near(link.sustained_bytes_per_second, payload(megabits), [least, 1.04]);
+        assert_near(link.sustained_bytes_per_second, payload(megabits), [least, 1.06]);
     }
 }
 

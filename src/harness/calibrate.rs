@@ -288,7 +288,9 @@ impl Track<'_> {
         let Pace { batch, target, .. } = self.pace;
         let longest = (8.0 * target.max(batch as f64 * self.pace.step_seconds)).min(VERY_LONG);
         let lengths = [target, longest.min(self.time_left() / stats::MIN_ROUNDS as f64)];
-        let (control, burst) = (self.bench.site.control, self.burst());
+        // A survey does not revise its division, so a quick flow may be left with a slow one's work.
+        let bursts = if self.spec.variant.survey.is_some() { 6 } else { 1 };
+        let (control, burst) = (self.bench.site.control, bursts * self.burst());
         let division = self.pace.balance.revise(control, session, batch, lengths, burst)?;
         self.pace.step_seconds = division.seconds / division.steps as f64;
         self.set_batch(division.steps);
