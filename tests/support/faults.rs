@@ -45,11 +45,10 @@ pub fn signals(transport: &str) {
     let arguments = format!("ping-pong --transport {transport} --timeout 2s");
     let killed = interrupt(&arguments, "kill -KILL $(cat 1)");
     assert!((killed.stdout + &killed.stderr).contains("Killed"), "the launcher names the cause");
-    interrupt(&arguments, "kill -STOP $(cat 1)").failed_with(
-        1,
-        &["rank 0 on", &format!("ping-pong on {transport}, 8 B"), "stalled for 2s"],
-    );
-    interrupt(&arguments, "kill -STOP $(cat 0)").failed_with(1, &["rank 1 on", "stalled for 2s"]);
+    // How long depends on whether the other rank was waiting for a message or at a barrier.
+    interrupt(&arguments, "kill -STOP $(cat 1)")
+        .failed_with(1, &["rank 0 on", &format!("ping-pong on {transport}, 8 B"), "stalled for"]);
+    interrupt(&arguments, "kill -STOP $(cat 0)").failed_with(1, &["rank 1 on", "stalled for"]);
     for signal in ["TERM", "INT"] {
         let ran = interrupt(&arguments, &format!("kill -{signal} $(cat launcher)"));
         assert!(ran.stderr.contains("rankbench: stopped: SIG"), "{ran:?}");
