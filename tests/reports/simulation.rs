@@ -9,7 +9,7 @@ use rankbench::report::compare::{Comparison, compare};
 use crate::fixture::{model, point, record, sizes};
 
 fn trials() -> usize {
-    std::env::var("TRIALS").map_or(100, |trials| trials.parse().unwrap())
+    std::env::var("TRIALS").map_or(400, |trials| trials.parse().unwrap())
 }
 
 #[derive(Clone, Copy, Debug)]
