@@ -1,9 +1,12 @@
 use rankbench::options::{self, Counts};
-use rankbench::pattern::{About, Context, Headline, Pattern, Variant, Windowing};
-use rankbench::record::Measure;
-use rankbench::schedule::Survey;
+use rankbench::pattern::{
+    About, Brief, Context, Driver, Engine, Headline, Pattern, Request, Summary, Variant, Windowing,
+    World,
+};
+use rankbench::record::{Links, Measure};
+use rankbench::schedule::{Partner, Tournament};
 use rankbench::transport::Capability;
-use rankbench::{Result, clap, kernel};
+use rankbench::{Result, clap, diagnosis, failed, kernel};
 
 #[derive(clap::Args)]
 pub struct AllPairs {
@@ -13,7 +16,7 @@ pub struct AllPairs {
     /// Use one rank of each host
     #[arg(long)]
     per_host: bool,
-    /// Run only this many of the tournament's rounds, drawn from the seed
+    /// Run only this many of the tournament's pairings, drawn from the seed
     #[arg(long, value_name = "COUNTS")]
     rounds: Option<Counts>,
     /// The size for latency; --sizes is for bandwidth
@@ -38,8 +41,9 @@ impl Pattern for AllPairs {
         let Self { serial, per_host, .. } = *self;
         let mut variants = vec![];
         for rounds in Counts::each(&self.rounds) {
-            let surveyed = |variant: Variant, measure: Measure| {
-                let variant = variant.surveyed(Survey::AllPairs { serial, per_host, rounds });
+            let driven = |variant: Variant, measure: Measure| {
+                let variant =
+                    variant.driven_by(EveryLink(Tournament { serial, per_host, most: rounds }));
                 variant
                     .choice("measure", measure)
                     .param("serial", serial)
@@ -49,12 +53,70 @@ impl Pattern for AllPairs {
             let latency = Variant::new(Headline::Latency { legs: 2 }, |point| {
                 Ok(kernel::ping_pong(point, point.assigned, 1))
             });
-            variants.push(surveyed(latency, Measure::Latency).at_size(self.latency_size));
+            variants.push(driven(latency, Measure::Latency).at_size(self.latency_size));
             let rate = Variant::new(Headline::Rate, |point| {
                 Ok(kernel::stream(point, point.assigned, 1, false))
             });
-            variants.extend(self.windowing.apply(context, vec![surveyed(rate, Measure::Rate)])?);
+            variants.extend(self.windowing.apply(context, vec![driven(rate, Measure::Rate)])?);
         }
         Ok(variants)
     }
+}
+
+struct EveryLink(Tournament);
+
+impl Driver for EveryLink {
+    fn links(&self) -> Links {
+        Links::All
+    }
+
+    fn check(&self, world: &World, seed: u64) -> Result<()> {
+        self.0.pairings(world, seed).map(drop)
+    }
+
+    fn drive(&self, engine: &mut dyn Engine) -> Result<Summary> {
+        let Brief { world, seed, measure, budget, watch, .. } = engine.brief();
+        let (count, pairings) = self.0.pairings(world, seed)?;
+        let reversals = if measure == Measure::Rate { &[false, true][..] } else { &[false] };
+        // A limit judges every link.
+        let seconds = watch.max(budget / (count * reversals.len()) as f64);
+        let mut found = Summary::default();
+        for (pairs, number) in pairings.zip(1..) {
+            engine
+                .progress(&format!("{}, pairing {number} of {count}", options::name_of(&measure)));
+            let partner = Partner::among(pairs, world.rank);
+            for is_reversed in reversals {
+                let partner = partner.map(|it| Partner { leads: it.leads ^ is_reversed, ..it });
+                let links =
+                    engine.measure(Request { partner, seconds, ..Request::default() })?.links;
+                found.times.extend(links.iter().map(|link| link.time));
+                found.links.extend(links);
+            }
+            engine.save(&found)?;
+        }
+        judge(engine, found, seconds)
+    }
+}
+
+/// Rank 0 judges the links, and calls out each one that it wants measured on its own.
+fn judge(engine: &mut dyn Engine, mut found: Summary, seconds: f64) -> Result<Summary> {
+    let Brief { control, ranks, measure, .. } = engine.brief();
+    let mut alone = |pair: [usize; 2]| {
+        engine.progress("measuring suspects again");
+        let partner = Partner::among([pair], control.rank);
+        engine.measure(Request { partner, seconds, is_retest: true, timeout: None })
+    };
+    if control.rank > 0 {
+        while let Some(pair) = control.broadcast(0, || None) {
+            alone(pair)?;
+        }
+        return Ok(found);
+    }
+    found.suspects = diagnosis::judge(&mut found.links, ranks, measure, |from, to| {
+        control.broadcast(0, || Some([from, to]));
+        alone([from, to])?.links.pop().ok_or_else(|| failed!("the pair's leader keeps no time"))
+    })?;
+    control.broadcast(0, || None::<[usize; 2]>);
+    found.times = found.links.iter().map(|link| link.time).collect();
+    Ok(found)
 }

@@ -1,4 +1,5 @@
 use rankbench::pattern::{About, Context, Headline, Pattern, Threading, Variant, Windowing};
+use rankbench::record::OsuLayout;
 use rankbench::schedule::Pairing;
 use rankbench::transport::Capability;
 use rankbench::{Result, clap, kernel};
@@ -35,7 +36,15 @@ impl Pattern for Bandwidth {
                 let partner = pairing.partner(point.world, point.seed)?;
                 Ok(kernel::stream(point, partner, threads, bidirectional))
             });
-            [pairing.label(variant).param("bidirectional", bidirectional)]
+            let variant = variant.other_choice("pairing", pairing).bidirectional(bidirectional);
+            [match bidirectional {
+                true => variant.like_osu(2, "MPI Bi-Directional Bandwidth", OsuLayout::Bandwidth),
+                false => variant.like_osu(2, "MPI Bandwidth", OsuLayout::Bandwidth).like_osu(
+                    4,
+                    "MPI Multiple Bandwidth / Message Rate",
+                    OsuLayout::MessageRate,
+                ),
+            }]
         });
         self.windowing.apply(context, variants?)
     }

@@ -1,18 +1,16 @@
 //! The built-in patterns. They use only the library's public API.
 
 mod all_pairs;
-mod atomics;
 mod bandwidth;
 mod bisection;
 mod collectives;
 mod fan_in;
 mod fan_out;
+mod one_sided;
 mod ping_pong;
 mod probe;
-mod read;
 mod registration;
 mod scatter_gather;
-mod write;
 
 use rankbench::pattern::Registry;
 
@@ -26,10 +24,10 @@ pub fn built_in() -> Registry {
         .with::<probe::Probe>()
         .with::<all_pairs::AllPairs>()
         .with::<bisection::Bisection>()
-        .with::<write::Write>()
-        .with::<read::Read>()
-        .with::<atomics::Cas>()
-        .with::<atomics::FetchAdd>()
+        .with::<one_sided::Write>()
+        .with::<one_sided::Read>()
+        .with::<one_sided::Cas>()
+        .with::<one_sided::FetchAdd>()
         .with::<scatter_gather::ScatterGather>()
         .with::<registration::Registration>()
         .with::<collectives::Barrier>()

@@ -1,4 +1,5 @@
 use rankbench::pattern::{About, Context, Headline, Pattern, Threading, Variant};
+use rankbench::record::OsuLayout;
 use rankbench::schedule::Pairing;
 use rankbench::transport::Capability;
 use rankbench::{Result, clap, kernel};
@@ -25,9 +26,13 @@ impl Pattern for PingPong {
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
         let pairing = self.pairing;
         self.threading.variants(context, |threads| {
-            [pairing.label(Variant::new(Headline::Latency { legs: 2 }, move |point| {
+            let variant = Variant::new(Headline::Latency { legs: 2 }, move |point| {
                 Ok(kernel::ping_pong(point, pairing.partner(point.world, point.seed)?, threads))
-            }))]
+            });
+            [variant
+                .other_choice("pairing", pairing)
+                .like_osu(2, "MPI Latency", OsuLayout::Latency)
+                .like_osu(4, "MPI Multi Latency", OsuLayout::Latency)]
         })
     }
 }

@@ -151,7 +151,7 @@ forget_other_mpi() {
     current=$("${MPICC:-mpicc}" -show 2>&1 || true)
     [[ -f $stamp && $(<"$stamp") == "$current" ]] && return 0
     if [[ -d ${stamp%/*} ]]; then
-        cargo clean --quiet --manifest-path "$project/Cargo.toml" --profile "$1" -p mpi-sys -p mpi -p rankbench
+        cargo clean --quiet --manifest-path "$project/Cargo.toml" --profile "$1" -p mpi-sys -p mpi -p rankbench-transport -p rankbench
     fi
     mkdir -p "${stamp%/*}"
     printf '%s\n' "$current" >"$stamp"
@@ -161,7 +161,7 @@ forget_other_mpi() {
 build_release() {
     need_build_tools
     forget_other_mpi release
-    cargo build --release --locked --manifest-path "$project/Cargo.toml" "${features[@]}" >&2
+    cargo build --release --locked --manifest-path "$project/Cargo.toml" -p rankbench "${features[@]}" >&2
     # shellcheck disable=SC2034  # for the caller
     binary=$CARGO_TARGET_DIR/release/rankbench
 }

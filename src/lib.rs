@@ -2,7 +2,8 @@
 //! PSM2, with statistics for each rank and for the job.
 //!
 //! To add a pattern, implement [`pattern::Pattern`], add it to [`patterns::built_in`] with
-//! [`pattern::Registry::with`], and hand that to [`cli::main`]. `examples/ring.rs` does so.
+//! [`pattern::Registry::with`], and hand that to [`cli::main`]. `examples/ring.rs` does so with
+//! messages, and `examples/counter.rs` with remote memory and a figure of its own.
 
 #![deny(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
 
@@ -10,32 +11,26 @@
 extern crate self as rankbench;
 
 pub mod cli;
-mod error;
-mod harness;
+pub mod diagnosis;
+mod engine;
 pub mod host;
 pub mod kernel;
-pub mod memory;
-pub mod options;
 pub mod pattern;
 #[path = "../patterns/mod.rs"]
 pub mod patterns;
-pub mod record;
-pub mod report;
-pub mod schedule;
-pub mod stats;
-pub mod transport;
-pub mod units;
+#[path = "schedule/mod.rs"]
+mod schedules;
+mod world;
+
+/// Who talks to whom, and when.
+pub mod schedule {
+    pub use crate::kernel::Hub;
+    pub use crate::schedules::*;
+}
 
 pub use clap;
-pub use error::{EXIT_VERDICT, Error, Result};
-
-#[cfg(test)]
-fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        ..Default::default()
-    }
-}
+pub use rankbench_common::{
+    EXIT_VERDICT, Error, LinkError, Result, failed, options, refused, seed, skipped, units,
+};
+pub use rankbench_report::{self as report, record, stats};
+pub use rankbench_transport::{self as transport, memory};

@@ -5,8 +5,8 @@
 mod support;
 
 use itertools::Itertools;
-use rankbench::record::{Outcome, Record, figure};
-use support::{Ran, Scratch, across_hosts, assert_near, has_flag};
+use rankbench::record::{Outcome, Record};
+use support::{Ran, Scratch, across_hosts, assert_near};
 
 /// The payload that TCP carries on a cable, in bytes a second.
 fn payload(megabits: f64) -> f64 {
@@ -68,7 +68,7 @@ fn unequal_senders_add_up_to_what_their_cables_carry() {
         let Some(outcome) = point("--cable 40", 4, setup, &arguments) else { return };
         assert_near(outcome.sustained_bytes_per_second, payload(90.0), [0.8, 1.04]);
         assert_near(outcome.per_rank[3].share, 1.0 / 9.0, [0.5, 1.25]);
-        assert_near(outcome.figures.get(figure::FAIRNESS).copied(), 81.0 / 99.0, [0.88, 1.05]);
+        assert_near(outcome.figures.get("fairness").copied(), 81.0 / 99.0, [0.88, 1.05]);
     }
     let Some(pairs) = point("--cable 40", 4, "cable node2 out 10", "bandwidth --sizes 32K") else {
         return;
@@ -108,7 +108,10 @@ fn no_link_reads_above_its_cable() {
             return;
         };
         let (outcome, cable) = (&record.results[1], payload(megabits.into()));
-        assert_near(outcome.bytes_per_second, cable, [0.97, 1.02]);
+        // A shaper loses the time for which the machine is held up, so only some links reach it.
+        assert_near(outcome.bytes_per_second, cable, [0.75, 1.02]);
+        let best = outcome.links.iter().map(|link| link.bytes_per_second).reduce(f64::max);
+        assert_near(best, cable, [0.97, 1.02]);
         for link in &outcome.links {
             assert_near(link.sustained_bytes_per_second, cable, [0.1, 1.02]);
         }
@@ -138,5 +141,5 @@ fn hosts_with_one_name_are_told_apart() {
             && record.host(2).starts_with("box@")
     );
     assert_eq!(record.suspects.iter().flat_map(|it| &it.hosts).collect_vec(), [record.host(2)]);
-    assert!(!has_flag(&record.results[1], "same-host"));
+    assert!(!record.results[1].has_flag("same-host"));
 }

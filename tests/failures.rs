@@ -9,6 +9,8 @@ use support::{
 
 #[test]
 fn a_request_that_cannot_run_is_refused() {
+    let post_list =
+        if cfg!(feature = "verbs") { "--post-list is an option of verbs" } else { "--post-list" };
     let cases: &[(usize, &str, &[&str])] = &[
         (3, "pingpong", &["no pattern 'pingpong'", "nearest is 'ping-pong'"]),
         (3, "ping-pong --sizes 4M..1", &["runs backward", "write 1..4M"]),
@@ -24,7 +26,8 @@ fn a_request_that_cannot_run_is_refused() {
         (2, "ping-pong --threads 1..200+1 --sizes 1..200+1", &["over 4096 points"]),
         (2, "ping-pong --pairing across-hosts", &["cannot be met", "--map-by node"]),
         (2, "ping-pong --mq-stats", &["add --transport psm2"]),
-        (2, "bandwidth --post-list 4", &["--post-list has no meaning on mpi"]),
+        (2, "bandwidth --post-list 4", &[post_list]),
+        (2, "bandwidth --signal-every 4", &["--signal-every has no meaning here on mpi"]),
         (2, "allreduce --transport psm2", &["lacks collectives", "--transport mpi"]),
         (2, "ping-pong --sizes 1,000", &["would be two", "write 1000"]),
         (2, "barrier --verify all", &["no data to check"]),

@@ -2,8 +2,8 @@
 
 mod support;
 
-use rankbench::record::{Outcome, Record};
-use support::{Scratch, across_hosts, assert_near, has_flag, measure};
+use rankbench::record::Record;
+use support::{Scratch, across_hosts, measure};
 
 #[test]
 fn reported_counts_equal_the_calls_really_made() {
@@ -168,103 +168,6 @@ fn verify_all_checks_every_message_and_says_so() {
         Some(17 + 1 + 9),
         "the first check, the last timed message, the last check"
     );
-}
-
-#[test]
-fn a_link_that_is_dead_half_the_time_reads_half_and_fails_its_limit() {
-    let (scratch, link) = (Scratch::new(), "SPY_LINK=1000000000");
-    let arguments =
-        |pattern| format!("{pattern} --sizes 256K --limit 'bandwidth > 700 MB/s' --json r.json");
-    for pattern in ["bandwidth", "all-pairs"] {
-        let ran = scratch.launch_spied(2, &format!("{link} SPY_DEAD=50"), &arguments(pattern));
-        ran.exited(3).prints(&["sustained median best", "stalls", "FAIL"]);
-        let outcome = scratch.record("r.json").results.pop().unwrap();
-        let median = outcome.bytes_per_second.unwrap();
-        assert_near(Some(median), 1e9, [0.85, 1.01]);
-        let ranks = outcome.per_rank.iter().map(|rank| rank.sustained_bytes_per_second);
-        let links = outcome.links.iter().map(|link| link.sustained_bytes_per_second);
-        for sustained in ranks.chain(links).chain([outcome.sustained_bytes_per_second]) {
-            assert_near(sustained, median / 2.0, [0.8, 1.25]);
-        }
-        let osu = scratch.run("rankbench show r.json --osu").exited(0);
-        osu.prints(&[&format!("262144 {:.2}", outcome.sustained_bytes_per_second.unwrap() / 1e6)]);
-    }
-    let latency = "ping-pong --sizes 256K --json -";
-    let record = scratch.launch_spied(2, &format!("{link} SPY_DEAD=50"), latency).record();
-    assert!(has_flag(&record.results[0], "stalls"));
-}
-
-#[test]
-fn a_judged_point_is_watched_and_a_miss_is_measured_again() {
-    let timed_seconds =
-        |it: &Outcome| it.messages as f64 / it.sustained_messages_per_second.unwrap();
-    let record = measure(2, "bandwidth --sizes 8,64,4K --limit 'rate > 1'");
-    assert!(record.results.iter().all(|it| timed_seconds(it) >= 0.5));
-    assert!(timed_seconds(&measure(2, "bandwidth --sizes 8").results[0]) > 0.3);
-
-    let check = |spell: String| {
-        let (scratch, spy) =
-            (Scratch::new(), "SPY_LINK=1000000000 SPY_FAULT=delay SPY_MICROS=2000");
-        let arguments = "bandwidth --sizes 256K --limit 'bandwidth > 750 MB/s' --json r.json";
-        scratch.launch_spied(2, &format!("{spy} {spell}"), arguments);
-        scratch.record("r.json").checks.remove(0)
-    };
-    let for_ever = check("SPY_MANY=0".into());
-    assert!(!for_ever.passed && for_ever.first_worst.is_some(), "{for_ever:?}");
-    // A spell that falls between two rounds' samples is not timed.
-    let spells = (500..1500).step_by(100).map(|skip| format!("SPY_SKIP={skip} SPY_MANY=280"));
-    assert!(spells.map(check).any(|check| check.passed && check.first_worst.is_some()));
-}
-
-#[test]
-fn the_window_follows_the_delay_upwards_and_a_given_one_stays() {
-    // A window of 64 takes 262 µs, and then waits for 1000.
-    let measured = |options: &str| {
-        let arguments = format!("bandwidth --sizes 4K {options} --json -");
-        let link = "SPY_LINK=1000000000 SPY_ACK=1000";
-        Scratch::new().launch_spied(2, link, &arguments).record().results.remove(0)
-    };
-    let (automatic, given) = (measured(""), measured("--window 64"));
-    assert!(
-        automatic.resolved["window"].as_u64().unwrap() >= 1024 && given.resolved["window"] == 64
-    );
-    assert!(automatic.bytes_per_second.unwrap() > 2.5 * given.bytes_per_second.unwrap());
-    assert_eq!(measured("--messages 5 --reps 1").resolved["window"], 5);
-}
-
-#[test]
-fn a_slow_first_contact_does_not_shorten_the_batches() {
-    let arguments = "all-pairs --sizes 8 --serial --json r.json";
-    let scratch = Scratch::new();
-    assert!([0, 3].contains(&scratch.launch_spied(3, "SPY_CONNECT=25", arguments).status));
-    for outcome in scratch.record("r.json").results {
-        let messages = outcome.messages / outcome.links.len() as u64;
-        assert!(messages > 1000 && outcome.resolved["batch"].as_u64().unwrap() > 50, "{outcome:?}");
-        assert!(outcome.links.iter().all(|link| link.time < 50e-6), "{:?}", outcome.links);
-    }
-}
-
-/// Each send takes 0.5 ms from some call on, so the calls after that one measure the time.
-#[test]
-fn a_link_that_slows_down_ends_its_point_after_one_more_batch() {
-    for pattern in ["ping-pong", "bandwidth"] {
-        let (scratch, before) = (Scratch::new(), 20_000);
-        let slowed = format!(
-            "SPY_FAULT=delay SPY_SKIP={before} SPY_MANY=0 SPY_MICROS=500 SPY_COUNTS=counts"
-        );
-        let arguments = format!("{pattern} --sizes 8 --max-time 50ms --json -");
-        let outcome = scratch.launch_spied(2, &slowed, &arguments).record().results.remove(0);
-        let counts = scratch.text("counts");
-        let calls =
-            counts.lines().map(|line| line.split(' ').next().unwrap().parse::<u64>().unwrap());
-        let (late, batch) =
-            (calls.max().unwrap() - before, outcome.resolved["batch"].as_u64().unwrap());
-        // The batch that the slowdown hits may be one of those that calibrate.
-        assert!(
-            late <= batch.max(5000) + 1000,
-            "{pattern}: {late} slow sends, with a batch of {batch}"
-        );
-    }
 }
 
 fn shaped(host: &str, megabits: u32) -> String {

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{Scratch, UNSHARE, example, has_flag, mpirun, spied, wait_until};
+use support::{Scratch, UNSHARE, example, mpirun, spied, wait_until};
 
 const QUICK: &str = "ping-pong --sizes 8 --messages 10 --reps 1";
 
@@ -26,7 +26,7 @@ fn threads_on_one_core_are_flagged() {
         .run(&format!("{UNSHARE} bash run"))
         .exited(0)
         .prints(&["two busy threads are on one core"]);
-    assert!(has_flag(&scratch.record("r.json").results[0], "shared-core"));
+    assert!(scratch.record("r.json").results[0].has_flag("shared-core"));
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_rank_that_shares_its_cpu_with_another_job_is_flagged() {
         format!("{} rankbench bandwidth --sizes 1M --messages 2000 --reps 2 --json -", mpirun(2));
     let outcome =
         scratch.run(&format!("{hogs}; {run}; kill $(jobs -p)")).record().results.remove(0);
-    assert!(has_flag(&outcome, "shared-cpu"), "{outcome:?}");
+    assert!(outcome.has_flag("shared-cpu"), "{outcome:?}");
     assert!(outcome.per_rank.iter().any(|rank| rank.involuntary_switches > Some(2)));
 }
 

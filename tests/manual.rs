@@ -59,7 +59,8 @@ fn its_table_of_patterns_is_the_registrys() {
 
 #[test]
 fn its_code_is_the_examples() {
-    let example = std::fs::read_to_string(format!("{PROJECT}/examples/ring.rs")).unwrap();
+    let read = |name| std::fs::read_to_string(format!("{PROJECT}/examples/{name}.rs")).unwrap();
+    let example = ["ring", "counter"].map(read).concat();
     manual::blocks("rust").iter().for_each(|block| assert!(example.contains(block), "{block}"));
 }
 

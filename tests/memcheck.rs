@@ -1,19 +1,31 @@
-//! The memory module's own tests, under valgrind.
+//! The unsafe layer that all transports share, under valgrind.
 
 mod support;
 
-use support::{PROJECT, Scratch};
+use support::{PROJECT, Ran, Scratch};
 
-#[test]
-fn the_memory_module_is_clean() {
+fn under_valgrind(cargo: &str, arguments: &str) -> Option<Ran> {
     let scratch = Scratch::new();
     if scratch.run("command -v valgrind").status != 0 {
-        return support::cannot_run("valgrind is missing");
+        support::cannot_run("valgrind is missing");
+        return None;
     }
-    let tests = support::built("test --lib --no-run");
     let check =
         "valgrind --quiet --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite";
-    let ran =
-        scratch.run(&format!("cd '{PROJECT}' && {check} '{}' memory::", tests.display())).exited(0);
-    ran.prints(&["wakes_a_waiter ... ok"]);
+    let program = support::built(cargo);
+    Some(
+        scratch
+            .run(&format!("cd '{PROJECT}' && {check} '{}' {arguments}", program.display()))
+            .exited(0),
+    )
+}
+
+#[test]
+fn memory_and_the_ledger_are_clean() {
+    let Some(ran) =
+        under_valgrind("test -p rankbench-transport --lib --no-run", "memory:: ledger::")
+    else {
+        return;
+    };
+    ran.prints(&["wakes_a_waiter ... ok", "stay_inside_their_memory ... ok"]);
 }

@@ -3,8 +3,8 @@
 mod support;
 
 use itertools::Itertools;
-use rankbench::record::{Outcome, figure};
-use support::{Scratch, across_hosts, campaign, example, has_flag, launch, measure, mpirun};
+use rankbench::record::Outcome;
+use support::{Scratch, across_hosts, campaign, example, launch, measure, mpirun};
 
 #[test]
 fn the_default_sweep_has_an_interval_on_every_point() {
@@ -30,7 +30,7 @@ fn the_default_sweep_has_an_interval_on_every_point() {
                 < 1e-9
         );
         assert!(
-            outcome.verified && has_flag(outcome, "same-host") && outcome.round_medians.len() >= 6
+            outcome.verified && outcome.has_flag("same-host") && outcome.round_medians.len() >= 6
         );
     }
     assert!(record.ranks.iter().all(|rank| !rank.cpus.is_empty() && !rank.host.is_empty()));
@@ -40,10 +40,7 @@ fn the_default_sweep_has_an_interval_on_every_point() {
 fn few_samples_give_no_interval_and_few_operations_no_tail() {
     let record = measure(2, "ping-pong --sizes 8 --messages 10,300 --reps 5");
     assert!(
-        record
-            .results
-            .iter()
-            .all(|it| it.time.unwrap().ci95.is_none() && has_flag(it, "imprecise"))
+        record.results.iter().all(|it| it.time.unwrap().ci95.is_none() && it.has_flag("imprecise"))
     );
     assert_eq!(
         record.results.iter().map(|it| (it.messages, it.tail.is_some())).collect_vec(),
@@ -69,7 +66,7 @@ fn threads_raise_the_level_and_too_many_are_flagged() {
         &format!("ping-pong --sizes 8 --threads {} --messages 10 --reps 2", threads.max(2)),
     );
     assert_eq!(record.run.thread_level, "multiple");
-    assert!(has_flag(&record.results[0], "oversubscribed"));
+    assert!(record.results[0].has_flag("oversubscribed"));
 }
 
 #[test]
@@ -87,9 +84,7 @@ fn shares_add_up_however_the_senders_divide() {
             let shares = outcome.per_rank.iter().filter_map(|rank| rank.share).collect_vec();
             assert_eq!(shares.len(), senders);
             assert!((shares.iter().sum::<f64>() - 1.0).abs() < 1e-9);
-            assert!(
-                (1.0 / senders as f64..=1.0 + 1e-9).contains(&outcome.figures[figure::FAIRNESS])
-            );
+            assert!((1.0 / senders as f64..=1.0 + 1e-9).contains(&outcome.figures["fairness"]));
         }
     }
 }
@@ -134,7 +129,7 @@ fn drawn_sizes_follow_the_seed() {
 #[test]
 fn swaps_all_succeed_unless_they_are_contended() {
     let record = measure(3, "cas --contention none,all --messages 500 --reps 2");
-    let [alone, contended] = [0, 1].map(|index| record.results[index].figures[figure::SUCCESSES]);
+    let [alone, contended] = [0, 1].map(|index| record.results[index].figures["successes"]);
     assert_eq!(alone, 2000.0);
     assert!(contended > 0.0 && contended < 2000.0);
 }
@@ -179,8 +174,8 @@ fn collectives_give_algorithm_and_bus_bandwidth() {
             measure(4, &format!("{pattern} --sizes 400 --messages 2 --reps 1")).results.remove(0);
         let (time, algorithm) = (outcome.time.unwrap().median, outcome.bytes_per_second.unwrap());
         assert!((algorithm * time / bytes - 1.0).abs() < 1e-9);
-        assert!((outcome.figures[figure::BUS_BYTES_PER_SECOND] / algorithm - bus).abs() < 1e-9);
-        assert!(outcome.figures[figure::RANK_MEAN_SECONDS] <= time);
+        assert!((outcome.figures["bus_bytes_per_second"] / algorithm - bus).abs() < 1e-9);
+        assert!(outcome.figures["rank_mean_seconds"] <= time);
         assert_eq!(outcome.per_rank[outcome.slowest_rank.unwrap()].time.unwrap().median, time);
     }
 }
@@ -221,7 +216,7 @@ fn a_hostfile_spreads_ranks_across_hosts() {
         "(4 hosts, 4 ranks)",
     ]);
     assert!(
-        scratch.record("r.json").results.iter().all(|it| it.verified && !has_flag(it, "same-host"))
+        scratch.record("r.json").results.iter().all(|it| it.verified && !it.has_flag("same-host"))
     );
 }
 
@@ -239,6 +234,72 @@ fn the_example_adds_its_ring_to_the_built_in_patterns() {
         record.results.iter().map(|it| (it.verified, it.messages)).collect_vec(),
         [(true, 40); 2]
     );
+}
+
+#[test]
+fn an_outside_figure_reaches_every_report_and_takes_a_limit() {
+    let (scratch, counter) = (Scratch::new(), example("counter").display().to_string());
+    let run = |ranks, limit: &str| {
+        let outputs = "--json r.json --csv r.csv --html r.html";
+        scratch.run(&format!(
+            "{} '{counter}' counter --limit '{limit}' --reps 6 {outputs}",
+            mpirun(ranks)
+        ))
+    };
+    // Alone, every attempt succeeds.
+    run(2, "attempts < 1.01").exited(0).prints(&["attempts", " 1.000", "1 check passed"]);
+    let outcome = scratch.record("r.json").results.remove(0);
+    assert_eq!((outcome.figures["attempts_per_increment"], outcome.verified), (1.0, true));
+    assert!(scratch.text("r.csv").lines().next().unwrap().contains(",attempts_per_increment"));
+    assert!(scratch.text("r.html").contains(">attempts"));
+    run(3, "attempts_per_increment <= 1").exited(3).prints(&["FAIL"]);
+    run(2, "attempts < 2 us").failed_with(2, &["attempts"]);
+}
+
+#[test]
+fn figures_from_the_engine_a_driver_and_a_pattern_take_limits() {
+    let cases = [
+        ("fan-in", "fairness > 1.1"),
+        ("allreduce", "rank mean < 1 ns"),
+        ("allreduce", "bus > 1 TB/s"),
+        ("bisection --pairings 2", "mean pair > 1 TB/s"),
+    ];
+    for (pattern, limit) in cases {
+        launch(3, &format!("{pattern} --sizes 8 --reps 1 --limit '{limit}'"))
+            .exited(3)
+            .prints(&["1 of 1 check failed"]);
+    }
+}
+
+#[test]
+fn mpi_and_the_simulated_network_keep_the_contracts() {
+    let (scratch, program) = (Scratch::new(), example("conformance").display().to_string());
+    let on_mpi = scratch.run(&format!("{} '{program}' mpi", mpirun(2))).exited(0);
+    on_mpi.prints(&[
+        "Silence holds Order holds",
+        "Atomics holds Records holds Sum holds Lacking holds",
+    ]);
+    scratch
+        .run(&format!("'{program}' simulated"))
+        .exited(0)
+        .prints(&["Unsized(Locked) holds Lacking holds"]);
+}
+
+#[test]
+fn the_first_ranks_run_as_a_job_of_their_own() {
+    for pattern in ["allgather", "write", "all-pairs", "fan-in"] {
+        let record =
+            measure(5, &format!("{pattern} --ranks 2..4+1 --sizes 8 --messages 10 --reps 2"));
+        for outcome in &record.results {
+            let active = outcome.per_rank.iter().filter(|it| it.role != "idle").map(|it| it.rank);
+            assert!(
+                active.eq(0..outcome.params["ranks"].as_u64().unwrap() as usize),
+                "{outcome:?}"
+            );
+        }
+        assert_eq!(record.results.iter().map(|it| &it.params["ranks"]).dedup().count(), 3);
+    }
+    launch(2, "barrier --ranks 3").failed_with(2, &["first 3 ranks", "has 2"]);
 }
 
 #[test]

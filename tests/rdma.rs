@@ -7,11 +7,14 @@ mod support;
 
 use itertools::Itertools;
 use rankbench::memory::{Backing, Domains, Exposed};
+use rankbench::record::Outcome;
 use support::{PROJECT, Scratch, campaign, faults, launch, manual, measure, mpirun};
 
 type Scenario = (&'static str, fn());
 
-const ON_ANY_DEVICE: [Scenario; 3] = [
+const ON_ANY_DEVICE: [Scenario; 5] = [
+    ("verbs: contracts", || conform("verbs", "Atomics holds Records holds Lacking holds")),
+    ("verbs: kept connections", kept_connections),
     ("verbs: random combinations", || {
         [(2, 60), (3, 40), (5, 15)]
             .into_iter()
@@ -21,7 +24,8 @@ const ON_ANY_DEVICE: [Scenario; 3] = [
     ("verbs: registration", registration),
 ];
 
-const IN_THE_LAB: [Scenario; 11] = [
+const IN_THE_LAB: [Scenario; 12] = [
+    ("psm2: contracts", || conform("psm2", "Unsized(Locked) holds Lacking holds")),
     ("psm2: random combinations", || {
         [(2, 40), (3, 30), (5, 10)]
             .into_iter()
@@ -75,6 +79,8 @@ fn native_transports() {
     if std::env::var_os("RANKBENCH_IN_LAB").is_some() {
         return run_all(ON_ANY_DEVICE.into_iter().chain(IN_THE_LAB));
     }
+    support::example("conformance");
+    support::example("counter");
     if std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
     {
         run_all(ON_ANY_DEVICE);
@@ -96,6 +102,41 @@ fn native_transports() {
         Some(125) => support::cannot_run("the lab does not start"),
         code => assert_eq!(code, Some(0)),
     }
+}
+
+/// One that was built before the lab started.
+fn example(name: &str) -> String {
+    std::path::Path::new(support::BINARY)
+        .with_file_name("examples")
+        .join(name)
+        .display()
+        .to_string()
+}
+
+fn conform(transport: &str, last_cases: &str) {
+    let command = format!("{} '{}' {transport}", mpirun(2), example("conformance"));
+    Scratch::new().run(&command).exited(0).prints(&["Silence holds Order holds", last_cases]);
+}
+
+/// More rounds make no more queue pairs, and an outside pattern's loop runs on them too.
+fn kept_connections() {
+    let scratch = Scratch::new();
+    scratch
+        .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))
+        .exited(0);
+    let queue_pairs = |reps| {
+        let spy = "env LD_PRELOAD=./narrow.so SAY_QUEUE_PAIRS=1";
+        let options = format!("--transport verbs --sizes 8,5000 --messages 20 --reps {reps}");
+        let ran = scratch.run(&format!("{} {spy} rankbench fan-in {options}", mpirun(3))).exited(0);
+        ran.stderr.matches("queue pair").count()
+    };
+    assert!(queue_pairs(1) > 0 && queue_pairs(6) == queue_pairs(1));
+    let counter = format!(
+        "{} '{}' counter --transport verbs --reps 6 --json -",
+        mpirun(3),
+        example("counter")
+    );
+    assert!(scratch.run(&counter).record().results[0].verified);
 }
 
 fn registration() {
@@ -123,10 +164,12 @@ fn side_by_side() {
     launch(2, "ping-pong --transport mpi,verbs,psm2 --sizes 8 --reps 6")
         .exited(0)
         .prints(&["mpi verbs psm2 size µs µs µs", "device rxe0:1"]);
-    let outcome =
-        measure(2, "bandwidth --transport psm2 --mq-stats --sizes 8 --messages 640 --reps 3")
-            .results
-            .remove(0);
+    let outcome = measure(
+        2,
+        "bandwidth --transport psm2 --mq-stats --window 64 --sizes 8 --messages 640 --reps 3",
+    )
+    .results
+    .remove(0);
     let total = |name| outcome.counters.iter().find(|it| it.name == name).unwrap().total.unwrap();
     // A window of 64 has one acknowledgement.
     assert_eq!(
@@ -165,6 +208,11 @@ fn choices() {
         ),
         "rxe2:1 512 0"
     );
+    let swept =
+        measure(2, "bandwidth --transport verbs --mtu 512,1K --inline 0,64 --sizes 8 --reps 1");
+    let is_used =
+        |it: &&Outcome| ["mtu", "inline"].iter().all(|name| it.params[*name] == it.resolved[*name]);
+    assert_eq!(swept.results.iter().filter(is_used).count(), 4);
     let scratch = Scratch::new();
     scratch
         .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))

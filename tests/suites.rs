@@ -132,7 +132,16 @@ fn the_sample_of_format_1_opens_whole() {
     let record = rankbench::report::load::record(sample.as_ref()).unwrap();
     let saved: serde_json::Value =
         serde_json::from_str(&std::fs::read_to_string(&sample).unwrap()).unwrap();
-    assert_eq!(serde_json::to_value(&record).unwrap(), saved);
+    // Loading adds the descriptions, and a collective's algorithm bandwidth as a figure.
+    let mut loaded = serde_json::to_value(&record).unwrap();
+    assert_eq!(loaded.as_object_mut().unwrap().remove("is_described"), Some(true.into()));
+    for outcome in loaded["results"].as_array_mut().unwrap() {
+        outcome.as_object_mut().unwrap().remove("description");
+    }
+    let derived = loaded["results"][4]["figures"].as_object_mut().unwrap();
+    let derived = derived.remove("algorithm_bytes_per_second");
+    assert_eq!(derived.as_ref(), Some(&saved["results"][4]["bytes_per_second"]));
+    assert_eq!(loaded, saved);
     scratch.run(&format!("rankbench show '{sample}' --markdown")).exited(0).prints(&[
         "## ping-pong on mpi",
         "| size |",

@@ -1,8 +1,10 @@
 //! Alternates rankbench with its peers, and prints the median ratio of their speeds.
 //! `scripts/bench` builds and runs it.
 
+mod agreement;
 mod bare;
 mod decisions;
+mod imb;
 mod instructions;
 mod lab;
 mod osu;
@@ -16,11 +18,13 @@ use support::Scratch;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 10] = [
+const GROUPS: [Group; 12] = [
     ("core", bare::core),
     ("wide", bare::wide),
     ("crowded", bare::crowded),
     ("osu", osu::run),
+    ("imb", imb::run),
+    ("timed", scale::timed),
     ("lab", lab::run),
     ("instructions", instructions::run),
     ("hosts", decisions::slow_host),

@@ -1,10 +1,10 @@
 //! Against the OSU programs in the folder that `$OSU` names.
 
 use itertools::Itertools;
-use rankbench::record::Record;
-use rankbench::stats::median;
+use rankbench::record::Outcome;
 
 use crate::Bench;
+use crate::agreement::{agreement, row};
 
 const SWEEPS: [&str; 3] = ["osu_latency", "osu_bw", "osu_bibw"];
 
@@ -40,48 +40,14 @@ pub fn run(bench: &Bench) {
             let record = bench.scratch.run(&ours(&format!("{pattern} --json -"))).record();
             (record, bench.scratch.run(&osu(name)).exited(0).stdout)
         };
-        agreement(name, &(0..bench.runs).map(launch).collect_vec());
-    }
-}
-
-/// For each size, the median ratio of speeds, and how much each tool varies between launches.
-fn agreement(name: &str, launches: &[(Record, String)]) {
-    let theirs = |table: &str, size: u64| {
-        let row = table
-            .lines()
-            .map(|line| line.split_whitespace().collect_vec())
-            .find(|row| row.first() == Some(&&*size.to_string()));
-        let figure: f64 = row?[1].parse().ok()?;
-        Some(if name.ends_with("bw") { size as f64 / figure / 1e6 } else { figure / 1e6 })
-    };
-    let spread = |times: &[f64]| {
-        let middle = median(times).unwrap();
-        median(&times.iter().map(|time| (time / middle - 1.0).abs()).collect_vec()).unwrap()
-    };
-    let (mut ratios, mut spreads) = (vec![], [vec![], vec![]]);
-    for (index, size) in launches[0].0.results.iter().map(|outcome| outcome.size).enumerate() {
-        let pair = |(record, table): &(Record, String)| {
-            let outcome = &record.results[index];
-            let own = outcome.figures.get(rankbench::record::figure::RANK_MEAN_SECONDS).copied();
-            Some((own.unwrap_or(outcome.time?.median), theirs(table, size)?))
+        let theirs = |table: &str, size: u64| {
+            let figure = *row(table, size)?.get(1)?;
+            Some(if name.ends_with("bw") { size as f64 / figure / 1e6 } else { figure / 1e6 })
         };
-        let (ours, osu): (Vec<_>, Vec<_>) = launches.iter().filter_map(pair).unzip();
-        let Some(ratio) =
-            median(&ours.iter().zip(&osu).map(|(ours, osu)| osu / ours).collect_vec())
-        else {
-            continue;
-        };
-        ratios.push((size, ratio));
-        spreads.iter_mut().zip([ours, osu]).for_each(|(all, times)| all.push(spread(&times)));
+        let mean =
+            |it: &Outcome| it.figures.get("rank_mean_seconds").copied().or(Some(it.time?.median));
+        let launches = (0..bench.runs).map(launch).collect_vec();
+        let launches = launches.iter().map(|(record, table)| (&record.results[..], &table[..]));
+        agreement(name, &launches.collect_vec(), mean, theirs);
     }
-    let middle = median(&ratios.iter().map(|it| it.1).collect_vec()).unwrap();
-    let [ours, osu] = spreads.map(|all| 100.0 * median(&all).unwrap());
-    let apart = ratios
-        .iter()
-        .filter(|(_, ratio)| (ratio - 1.0).abs() > 0.05)
-        .map(|(size, ratio)| format!("{size} B {ratio:.2}"));
-    println!(
-        "{name}: speed {middle:.2} at the median size; launches vary by {ours:.1}% here, {osu:.1}% there"
-    );
-    println!("  over 5% apart, of {} sizes: {}", ratios.len(), apart.collect_vec().join(", "));
 }

@@ -61,3 +61,17 @@ pub fn run(bench: &Bench) {
         }
     }
 }
+
+/// How much of a command's steps is spent in timed samples.
+pub fn timed(bench: &Bench) {
+    for arguments in ["suite quick", "ping-pong", "bandwidth", "fan-in", "write", "allreduce"] {
+        let share = |_| {
+            let command = format!("{} rankbench {arguments} --json -", bench.mpirun(2, 1));
+            let record = bench.scratch.run(&command).record();
+            let timed: f64 = record.results.iter().filter_map(|it| it.timed_seconds).sum();
+            timed / record.run.steps.iter().filter_map(|step| step.seconds).sum::<f64>()
+        };
+        let shares: Vec<_> = (0..bench.runs).map(share).collect();
+        println!("{arguments}: {:.0}% timed", 100.0 * rankbench::stats::median(&shares).unwrap());
+    }
+}

@@ -1,56 +1,32 @@
 //! The grammar: every pattern as a command, then the tools.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand, ValueEnum};
+use clap::{Args, Command, Subcommand};
 
-use super::offline::Offline;
-use super::step;
+use super::run_options::RunOptions;
+use super::step::{self, unknown_pattern};
 use super::suite::{Suite, SuiteOptions};
-use crate::harness::Step;
+use crate::engine::Step;
 use crate::pattern::Registry;
-use crate::{Error, Result, options, refused};
+use crate::report::cli::ReportCommand;
+use crate::report::words::{lenient, read, usage};
+use crate::{Result, refused};
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(super) enum ThreadLevel {
-    Single,
-    Multiple,
-}
-
-/// The options of a whole launch.
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Run", about = None, long_about = None)]
-pub(super) struct RunOptions {
-    /// Write the record; - is standard output, which then holds nothing else
-    #[arg(long, value_name = "FILE")]
-    pub json: Option<PathBuf>,
-    /// Write a row for each point; - is standard output
-    #[arg(long, value_name = "FILE")]
-    pub csv: Option<PathBuf>,
-    /// Write a report with charts
-    #[arg(long, value_name = "FILE")]
-    pub html: Option<PathBuf>,
-    /// Write the limits' verdicts for a CI system
-    #[arg(long, value_name = "FILE")]
-    pub junit: Option<PathBuf>,
-    /// Also print each rank's summary
-    #[arg(long)]
-    pub per_rank: bool,
-    /// MPI's thread level [default: the lowest that the run needs]
-    #[arg(long)]
-    pub thread_level: Option<ThreadLevel>,
-    /// The seed of the Mersenne Twister and of the message contents
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    pub seed: u64,
-    /// How long without progress counts as a hang
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = options::duration)]
-    pub timeout: Duration,
-    /// List the points and the longest that they can take, and measure nothing
-    #[arg(long)]
-    pub dry_run: bool,
+#[derive(Subcommand)]
+pub(super) enum Offline {
+    /// List the patterns with their transports, and the built-in suites
+    List,
+    #[command(flatten)]
+    Report(ReportCommand),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for each command into a folder
+    Man { folder: Option<PathBuf> },
+    /// Help or the version.
+    #[command(skip)]
+    Text(String),
 }
 
 /// A command that starts MPI.
@@ -62,16 +38,16 @@ pub(super) enum Request {
 
 pub(super) enum Parsed {
     Offline(Offline),
+    DryRun(Request),
     Launched(Request),
 }
 
 pub(super) fn command(registry: &Registry) -> Command {
     // Adding a group of options replaces the description, so that comes last.
-    let patterns = registry
-        .0
-        .iter()
-        .map(|entry| RunOptions::augment_args(step::command(entry)).about(entry.about.summary));
-    let suite = RunOptions::augment_args(SuiteOptions::command(Command::new("suite")))
+    let patterns = registry.entries.iter().map(|entry| {
+        RunOptions::augment_args(step::command(registry, entry)).about(entry.about.summary)
+    });
+    let suite = RunOptions::augment_args(SuiteOptions::command(registry, Command::new("suite")))
         .about("Run a built-in suite or a plan file, in one launch into one record");
     let doctor = Command::new("doctor")
         .about("Show how each host is set up, and what will fail; changes nothing");
@@ -91,36 +67,6 @@ pub(super) fn command(registry: &Registry) -> Command {
         .subcommand_help_heading("Patterns and commands")
         .max_term_width(100)
         .mut_subcommands(lenient)
-}
-
-/// Choices in any letter case, and negative numbers as values, so that their error says what is wrong.
-pub(super) fn lenient(command: Command) -> Command {
-    command.mut_args(|arg| match arg.get_action().takes_values() {
-        true => arg.ignore_case(true).allow_negative_numbers(true),
-        false => arg,
-    })
-}
-
-/// The name of a pattern or an option, however it was typed.
-pub(super) fn canonical(name: &str) -> String {
-    name.trim().to_lowercase().replace(['_', ' '], "-")
-}
-
-/// The command line without stray white space, with names in their canonical form.
-pub(super) fn tidy(words: impl Iterator<Item = OsString>) -> Result<Vec<String>> {
-    let tidy = |(index, word): (usize, OsString)| {
-        let word = word
-            .into_string()
-            .map_err(|word| refused!("{} is not UTF-8; rename it", word.display()))?;
-        let word = word.trim();
-        Ok(match word.split_once('=').unwrap_or((word, "")) {
-            (name, _) if name.starts_with("--") => canonical(name) + &word[name.len()..],
-            _ if index == 1 && !word.starts_with('-') => canonical(word),
-            _ => word.to_owned(),
-        })
-    };
-    // A script saved on Windows ends its lines in a word that is only a carriage return.
-    words.filter(|word| word != "\r").enumerate().map(tidy).collect()
 }
 
 pub(super) fn parse(registry: &Registry, words: &[String]) -> Result<Parsed> {
@@ -143,48 +89,18 @@ pub(super) fn parse(registry: &Registry, words: &[String]) -> Result<Parsed> {
     };
     let request = match (name, registry.find(name)) {
         (_, Some(entry)) => Request::Pattern(
-            Box::new(step::build(entry, arguments, words[1..].to_vec(), None)?),
+            Box::new(step::build(registry, entry, arguments, words[1..].to_vec(), None)?),
             read(arguments)?,
         ),
-        ("suite", _) => Request::Suite(Box::new(Suite::new(arguments)?), read(arguments)?),
-        ("doctor", _) => Request::Doctor,
-        _ => {
-            return Offline::from_arg_matches(&matches)
-                .map(Parsed::Offline)
-                .map_err(|error| usage(&error));
+        ("suite", _) => {
+            Request::Suite(Box::new(Suite::new(registry, arguments)?), read(arguments)?)
         }
+        ("doctor", _) => Request::Doctor,
+        _ => return read(&matches).map(Parsed::Offline),
     };
     Ok(match request {
         Request::Pattern(_, RunOptions { dry_run: true, .. })
-        | Request::Suite(_, RunOptions { dry_run: true, .. }) => {
-            Parsed::Offline(Offline::Text(super::dry_run::dry_run(registry, request)?))
-        }
+        | Request::Suite(_, RunOptions { dry_run: true, .. }) => Parsed::DryRun(request),
         request => Parsed::Launched(request),
     })
-}
-
-pub(super) fn read<T: FromArgMatches>(matches: &ArgMatches) -> Result<T> {
-    T::from_arg_matches(matches).map_err(|error| usage(&error))
-}
-
-pub(super) fn unknown_pattern(name: &str, known: impl IntoIterator<Item = String>) -> Error {
-    let likeness = |known: &String| strsim::jaro_winkler(name, known);
-    let nearest =
-        known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
-    refused!(
-        "there is no pattern '{name}'; the nearest is '{nearest}', and `rankbench list` shows all"
-    )
-}
-
-/// Clap's message on one line, without its usage block.
-pub(super) fn usage(error: &clap::Error) -> Error {
-    let text = error.to_string();
-    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
-    let paragraphs =
-        paragraphs.take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more"));
-    let sentences: Vec<_> =
-        paragraphs.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    let has_fix = sentences.len() > 1
-        || matches!(error.kind(), ErrorKind::ValueValidation | ErrorKind::InvalidValue);
-    refused!("{}{}", sentences.join("; "), if has_fix { "" } else { "; see --help" })
 }

@@ -1,7 +1,7 @@
 //! What a request would measure, and for how long.
 
 use super::command::Request;
-use crate::harness::check_without_hosts;
+use crate::engine::check_without_hosts;
 use crate::host::launcher::Launcher;
 use crate::pattern::Registry;
 use crate::{Result, units};
@@ -18,7 +18,7 @@ pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
     let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
     for step in &steps {
         let is_fixed =
-            step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.survey.is_some());
+            step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.driver.is_some());
         let watched = step.points.iter().map(|spec| step.watch(spec)).sum::<f64>();
         let seconds = match step.sampling.max_time {
             Some(time) => time.as_secs_f64() * step.points.len() as f64,

@@ -5,91 +5,151 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use super::command::RunOptions;
+use super::command::Request;
+use super::outputs;
+use super::run_options::RunOptions;
 use super::suite::Suite;
-use super::{outputs, verdict};
-use crate::harness::{Bench, Journal, Output, Phase, Site, Step, Watchdog};
+use crate::engine::{Group, Job, Journal, Phase, Runner, Step, Watchdog};
+use crate::host::machine;
+use crate::pattern::Registry;
 use crate::record::{Rank, Record, Run};
+use crate::report::cli::verdict;
+use crate::report::output::Output;
 use crate::report::table;
-use crate::transport::mpi::Control;
+use crate::transport::Control;
 use crate::{Result, refused};
 
-pub(super) fn measure(
-    control: &mut Control,
-    watchdog: &Watchdog,
-    words: &[String],
-    steps: Vec<Step>,
-    options: &RunOptions,
-    suite: Option<&Suite>,
-) -> Result<u8> {
-    control.agree(check_thread_level(control, &steps, options))?;
-    let (mut site, ranks) = Site::explore(control, watchdog, options.seed);
-    let control = site.control;
-    let mut tables: Option<Output> = None;
-    if control.rank == 0 {
-        let opened = outputs::open(options, suite).and_then(|outputs| {
-            let record = blank_record(control, words, &steps, options, suite, ranks);
-            let record = suite.iter().try_fold(record, |record, suite| suite.resumed(record))?;
-            tables = outputs.iter().all(|(_, output)| !output.is_stdout()).then(Output::stdout);
-            Ok(Arc::new(Journal::new(record, outputs)))
-        });
-        site.journal = Some(control.agree(opened)?);
-    } else {
-        control.agree(Ok(()))?;
-    }
-    watchdog.protect(site.journal.clone());
-    let style = table::Style { per_rank: options.per_rank, markdown: false };
-    let print = |step| {
-        let printed = site.journal.as_ref().zip(tables.as_ref()).map(|(journal, to)| {
-            to.print(&journal.read(|record| table::step(record, step, style)))
-        });
-        control.agree(printed.unwrap_or(Ok(())))
-    };
-    run_steps(&site, &steps, print)?;
+pub(super) struct Launch<'a> {
+    pub control: &'a Control,
+    pub watchdog: &'a Watchdog,
+    pub words: &'a [String],
+    /// None if the library's caller has started the job.
+    pub mpi: Option<Mpi>,
+}
 
-    watchdog.enter(Phase::Writing, Duration::ZERO);
-    control.broadcast(0, || {
-        let journal = site.journal.as_ref().expect("rank 0 has it");
-        journal.close()?;
-        let (is_bad, verdicts) =
-            journal.read(|record| (record.has_findings(), table::verdicts(record, style)));
-        match &tables {
-            Some(tables) => tables.print(&verdicts)?,
-            None if is_bad => crate::report::say(verdicts.trim()),
-            None => {}
+pub(super) struct Mpi {
+    pub library: String,
+    pub asked_for_threads: bool,
+    pub has_threads: bool,
+}
+
+impl Launch<'_> {
+    /// Gives the exit status, and rank 0 its journal.
+    pub fn measure(
+        &self,
+        registry: &Registry,
+        request: Request,
+    ) -> Result<(u8, Option<Arc<Journal>>)> {
+        match request {
+            Request::Pattern(step, options) => self.run(&[*step], &options, None),
+            Request::Suite(suite, options) => {
+                let steps = suite.steps(registry, &self.control.broadcast(0, || suite.text())?)?;
+                self.run(&steps, &options, Some(&suite))
+            }
+            Request::Doctor => Err(refused!("doctor measures nothing; name a pattern or a suite")),
         }
-        verdict(is_bad)
-    })
+    }
+
+    fn run(
+        &self,
+        steps: &[Step],
+        options: &RunOptions,
+        suite: Option<&Suite>,
+    ) -> Result<(u8, Option<Arc<Journal>>)> {
+        let Self { control, watchdog, ref mpi, .. } = *self;
+        control.agree(mpi.iter().try_for_each(|mpi| check_thread_level(mpi, steps, options)))?;
+        let machine = if mpi.is_some() { machine::identity() } else { control.host.clone() };
+        let (all, mut tables) = (Group::explore(control, machine), None);
+        let open = || {
+            let outputs = outputs::open(options, suite)?;
+            let record = self.blank_record(steps, options, suite, all.ranks.clone());
+            let record = suite.iter().try_fold(record, |record, suite| suite.resumed(record))?;
+            let is_free = outputs.iter().all(|(_, output)| !output.is_stdout());
+            tables = (is_free && mpi.is_some()).then(Output::stdout);
+            Ok(Arc::new(Journal::new(record, outputs)))
+        };
+        let journal = control.agree((control.rank == 0).then(open).transpose())?;
+        watchdog.protect(journal.clone());
+        let job =
+            Job { all, watchdog, seed: options.seed, has_mpi_threads: self.has_threads(), journal };
+        let style = table::Style { per_rank: options.per_rank, markdown: false };
+        let print = |step| {
+            let printed = job.journal.as_ref().zip(tables.as_ref()).map(|(journal, to)| {
+                to.print(&journal.read(|record| table::step(record, step, style)))
+            });
+            control.agree(printed.unwrap_or(Ok(())))
+        };
+        run_steps(&job, steps, print)?;
+
+        watchdog.enter(Phase::Writing, Duration::ZERO);
+        let close = || {
+            let journal = job.journal.as_ref().expect("rank 0 has it");
+            journal.close()?;
+            let (is_bad, verdicts) =
+                journal.read(|record| (record.has_findings(), table::verdicts(record, style)));
+            match &tables {
+                Some(tables) => tables.print(&verdicts)?,
+                None if is_bad && mpi.is_some() => rankbench_common::say(verdicts.trim()),
+                None => {}
+            }
+            Ok(verdict(is_bad))
+        };
+        Ok((control.broadcast::<Result<_>>(0, close)?, job.journal))
+    }
+
+    fn has_threads(&self) -> bool {
+        self.mpi.as_ref().is_some_and(|mpi| mpi.has_threads)
+    }
+
+    fn blank_record(
+        &self,
+        steps: &[Step],
+        options: &RunOptions,
+        suite: Option<&Suite>,
+        ranks: Vec<Rank>,
+    ) -> Record {
+        let blank = outputs::blank_record(self.words);
+        let run = Run {
+            mpi: self.mpi.as_ref().map(|mpi| mpi.library.clone()).unwrap_or_default(),
+            thread_level: if self.has_threads() { "multiple" } else { "single" }.into(),
+            seed: options.seed,
+            suite: suite.map(|suite| suite.name.clone()),
+            steps: steps.iter().map(Step::entry).collect(),
+            ..blank.run
+        };
+        Record { run, ranks, ..blank }
+    }
 }
 
 /// Checks every step that is still to do, then runs each and calls `finished` with its index.
-fn run_steps(site: &Site, steps: &[Step], finished: impl Fn(usize) -> Result<()>) -> Result<()> {
+fn run_steps(job: &Job, steps: &[Step], finished: impl Fn(usize) -> Result<()>) -> Result<()> {
     let is_complete =
         |record: &Record| record.run.steps.iter().map(|step| step.complete).collect_vec();
-    let done = site
+    let done = job
+        .all
         .control
-        .broadcast(0, || site.journal.as_ref().map(|journal| journal.read(is_complete)))
+        .broadcast(0, || job.journal.as_ref().map(|journal| journal.read(is_complete)))
         .unwrap_or_default();
     let prepare = |(index, step): (usize, _)| {
-        site.watchdog.enter(Phase::Working("the start".into()), Duration::ZERO);
-        (!done[index]).then(|| Bench::prepare(site, step, index)).transpose()
+        job.watchdog.enter(Phase::Working("the start".into()), Duration::ZERO);
+        (!done[index]).then(|| Runner::prepare(job, step, index)).transpose()
     };
-    let benches: Vec<_> = steps.iter().enumerate().map(prepare).try_collect()?;
-    benches.into_iter().enumerate().try_for_each(|(index, bench)| {
-        bench.map_or(Ok(()), Bench::run)?;
-        site.watchdog.enter(Phase::Writing, Duration::ZERO);
+    let runners: Vec<_> = steps.iter().enumerate().map(prepare).try_collect()?;
+    runners.into_iter().enumerate().try_for_each(|(index, runner)| {
+        runner.map_or(Ok(()), Runner::run)?;
+        job.watchdog.enter(Phase::Writing, Duration::ZERO);
         finished(index)
     })
 }
 
-fn check_thread_level(control: &Control, steps: &[Step], options: &RunOptions) -> Result<()> {
-    if control.uses_threads {
+fn check_thread_level(mpi: &Mpi, steps: &[Step], options: &RunOptions) -> Result<()> {
+    if mpi.has_threads {
         return Ok(());
     }
-    if control.asked_for_threads {
+    if mpi.asked_for_threads {
         return Err(refused!(
             "{} does not give the thread level MPI_THREAD_MULTIPLE; use processes instead of threads, or another MPI",
-            Control::library()
+            mpi.library
         ));
     }
     let Some(threaded) = steps.iter().find(|step| step.needs_mpi_threads()) else { return Ok(()) };
@@ -103,24 +163,4 @@ fn check_thread_level(control: &Control, steps: &[Step], options: &RunOptions) -
         ),
     };
     Err(threaded.locate(error))
-}
-
-fn blank_record(
-    control: &Control,
-    words: &[String],
-    steps: &[Step],
-    options: &RunOptions,
-    suite: Option<&Suite>,
-    ranks: Vec<Rank>,
-) -> Record {
-    let blank = outputs::blank_record(words);
-    let run = Run {
-        mpi: Control::library(),
-        thread_level: if control.uses_threads { "multiple" } else { "single" }.into(),
-        seed: options.seed,
-        suite: suite.map(|suite| suite.name.clone()),
-        steps: steps.iter().map(Step::entry).collect(),
-        ..blank.run
-    };
-    Record { run, ranks, ..blank }
 }

@@ -5,10 +5,11 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 
-use super::command::RunOptions;
+use super::run_options::RunOptions;
 use super::suite::Suite;
-use crate::harness::{Format, Journal, Output};
+use crate::engine::Journal;
 use crate::record::{FORMAT, Record, Run};
+use crate::report::output::{Format, Output};
 use crate::{Result, refused};
 
 /// A record with what is known before MPI starts.
@@ -19,7 +20,7 @@ pub(super) fn blank_record(words: &[String]) -> Record {
         version: env!("CARGO_PKG_VERSION").into(),
         ..Run::default()
     };
-    Record { format: FORMAT, run, ..Record::default() }
+    Record { format: FORMAT, is_described: true, run, ..Record::default() }
 }
 
 /// The journal that takes an error until the run has one of its own. It goes by the words alone,

@@ -7,11 +7,12 @@ use clap::{Arg, ArgMatches, Args, Command};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::command::{RunOptions, canonical, lenient, unknown_pattern, usage};
-use super::step;
-use crate::harness::Step;
+use super::run_options::RunOptions;
+use super::step::{self, unknown_pattern};
+use crate::engine::Step;
 use crate::pattern::Registry;
 use crate::report::limits::Limit;
+use crate::report::words::{canonical, lenient, usage};
 use crate::{Error, Result, refused};
 
 /// The version of the layout that this build reads.
@@ -106,7 +107,7 @@ impl Plan<'_> {
         let entry = registry
             .find(&name)
             .ok_or_else(|| unknown_pattern(&name, known).at(self.line(offset)))?;
-        let command = lenient(step::command(entry)).disable_help_flag(true);
+        let command = lenient(step::command(registry, entry)).disable_help_flag(true);
         let mut arguments = vec![name];
         for (offset, key, value) in keys {
             let words =
@@ -121,7 +122,8 @@ impl Plan<'_> {
             }
         }
         let matches = command.try_get_matches_from(&arguments).map_err(|error| usage(&error));
-        let step = matches.and_then(|matches| step::build(entry, &matches, arguments, suite));
+        let step =
+            matches.and_then(|matches| step::build(registry, entry, &matches, arguments, suite));
         Ok(Step { origin: Some(origin.clone()), ..step.map_err(|error: Error| error.at(&origin))? })
     }
 }
@@ -215,7 +217,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(200))]
+        #![proptest_config(ProptestConfig::with_cases(200))]
 
         #[test]
         fn any_step_is_made_or_refused_with_a_line(

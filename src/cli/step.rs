@@ -6,21 +6,25 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, ValueEnum};
 use itertools::{Itertools, iproduct};
 
-use super::command::read;
-use super::transports;
-use crate::harness::{Sampling, Spec, Step};
+use super::transports::{self, Given};
+use crate::engine::{Sampling, Spec, Step};
 use crate::host::counters::Selection;
 use crate::host::launcher::Launcher;
 use crate::options::{self, Counts, MAX_POINTS, Sizes};
-use crate::pattern::{About, Checks, Context, Entry};
+use crate::pattern::{About, Checks, Context, Entry, Registry};
+use crate::record::Measure;
 use crate::report::limits::Limit;
+use crate::report::words::read;
 use crate::transport::Kind;
-use crate::{Result, refused};
+use crate::{Error, Result, refused};
 
 const DEFAULT_PRECISION: f64 = 0.02;
 /// The seconds that the points of a pattern share, and those of one step of a suite.
 const BUDGET: f64 = 0.6;
 const BUDGET_IN_SUITE: f64 = 0.4;
+/// Those of a sweep of latencies, whose samples vary less than a rate's.
+const LATENCY_BUDGET: f64 = 0.2;
+const LATENCY_BUDGET_IN_SUITE: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Verify {
@@ -35,6 +39,9 @@ struct StepOptions {
     /// A size, a list, a doubling range (1..4M) or a linear one (1..32+1); K is 1024
     #[arg(long)]
     sizes: Option<Sizes>,
+    /// Run on this many of the job's first ranks, while the others sleep [default: all]
+    #[arg(long, value_name = "COUNTS")]
+    ranks: Option<Counts>,
     /// Fixed work: this many messages, round trips or operations per sender thread in a sample
     #[arg(long, value_name = "COUNTS")]
     messages: Option<Counts<1, { 1 << 40 }>>,
@@ -44,7 +51,8 @@ struct StepOptions {
     /// How narrow the interval should be on each side of the median [default: 2%]
     #[arg(long, value_name = "PERCENT", value_parser = options::percent)]
     precision: Option<f64>,
-    /// The time for each point [default: 0.6 s for the whole sweep, or more on a slow link]
+    /// The time for each point [default: for the whole sweep, 0.2 s of latencies or 0.6 s of rates;
+    /// more on a slow link]
     #[arg(long, value_name = "TIME", value_parser = options::duration)]
     max_time: Option<Duration>,
     /// Check messages between rounds and what the samples leave behind, or all, which slows them
@@ -61,26 +69,28 @@ struct StepOptions {
     limit: Vec<Limit>,
 }
 
-pub(super) fn command(entry: &Entry) -> Command {
+pub(super) fn command(registry: &Registry, entry: &Entry) -> Command {
     let About { name, timed, example, sizes, .. } = entry.about;
     let command = StepOptions::augment_args((entry.options)(Command::new(name)));
-    transports::with_options_of(command, transports::carriers(&entry.about))
+    transports::with_options_of(command, transports::carriers(registry, &entry.about))
         .mut_arg("sizes", |arg| arg.default_value(sizes))
         .long_about(None)
         .after_help(format!("What is timed: {timed}.\n\nExample:\n  {example}"))
 }
 
 pub(super) fn build(
+    registry: &Registry,
     entry: &Entry,
     matches: &ArgMatches,
     arguments: Vec<String>,
     suite: Option<&ArgMatches>,
 ) -> Result<Step> {
     let options: StepOptions = read(matches)?;
-    let transports = transports::of_step(&entry.about, matches, suite)?;
-    let points =
-        points(entry, matches, &options, &transports.iter().map(|(kind, _)| *kind).collect_vec())?;
-    if points.iter().any(|spec| spec.variant.survey.is_some())
+    let given = Given { about: &entry.about, own: matches, suite };
+    let kinds = given.kinds(registry)?;
+    let points = points(entry, given, &options, &kinds)?;
+    given.refuse_unused(registry, &kinds, points.iter().map(|spec| &spec.settings))?;
+    if points.iter().any(|spec| spec.variant.driver.is_some())
         && (options.precision.is_some() || options.max_time.is_some())
     {
         return Err(refused!(
@@ -88,29 +98,27 @@ pub(super) fn build(
             entry.about.name
         ));
     }
-    if let Some(limit) = options
-        .limit
-        .iter()
-        .find(|limit| !points.iter().any(|spec| limit.applies_to(spec.variant.measure())))
-    {
-        return Err(refused!(
-            "the limit '{limit}' matches no result of {}; limit what it measures",
-            entry.about.name
-        ));
-    }
     let verifies_all = options.verify == Verify::All;
     if verifies_all && points.iter().any(|spec| spec.variant.checks != Checks::Content) {
         return Err(refused!("{} carries no data to check; leave out --verify", entry.about.name));
     }
-    Ok(Step {
+    let is_latency =
+        |it: &Spec| it.variant.measure() == Measure::Latency && it.variant.driver.is_none();
+    let budget = match (points.iter().all(is_latency), suite) {
+        (true, Some(_)) => LATENCY_BUDGET_IN_SUITE,
+        (true, None) => LATENCY_BUDGET,
+        (false, Some(_)) => BUDGET_IN_SUITE,
+        (false, None) => BUDGET,
+    };
+    let step = Step {
         arguments,
         origin: None,
         about: entry.about,
-        transports,
+        transports: kinds.iter().map(|&kind| (kind, given.first_values(kind))).collect(),
         points,
         sampling: Sampling {
             precision: options.precision.unwrap_or(DEFAULT_PRECISION),
-            budget: if suite.is_some() { BUDGET_IN_SUITE } else { BUDGET },
+            budget,
             max_time: options.max_time,
         },
         limits: options.limit,
@@ -121,35 +129,38 @@ pub(super) fn build(
         verifies_all,
         has_default_sizes: matches.value_source("sizes") == Some(ValueSource::DefaultValue),
         is_optional: false,
-    })
+    };
+    let outcomes = step.points.iter().map(|spec| step.outcome(spec)).collect_vec();
+    step.limits.iter().try_for_each(|limit| limit.admit(&outcomes))?;
+    Ok(step)
 }
 
 fn points(
     entry: &Entry,
-    matches: &ArgMatches,
+    given: Given,
     options: &StepOptions,
-    all_transports: &[&Kind],
+    kinds: &[&Kind],
 ) -> Result<Vec<Spec>> {
     let launched_ranks = Launcher::detect().map(|launcher| launcher.size);
     let (messages, reps) = (Counts::each(&options.messages), Counts::each(&options.reps));
-    let mut points = vec![];
-    for (index, &transport) in all_transports.iter().enumerate() {
-        for variant in
-            (entry.variants)(matches, &Context { transport, all_transports, launched_ranks })?
-        {
+    let (ranks, mut points) = (Counts::each(&options.ranks), vec![]);
+    for (index, &transport) in kinds.iter().enumerate() {
+        let variants = (entry.variants)(given.own, &Context { transport, launched_ranks })?;
+        for (variant, settings) in variants.iter().flat_map(|it| given.multiply(transport, it)) {
             let sizes = variant.size.map_or_else(
                 || options.sizes.iter().flat_map(|it| it.0.clone()).collect(),
                 |size| vec![size],
             );
-            for (&each, &samples, size) in iproduct!(&messages, &reps, sizes) {
+            for (&first, &each, &samples, size) in iproduct!(&ranks, &messages, &reps, sizes) {
                 // The amount of work tells points apart only when it is swept.
-                let variant = variant
-                    .clone()
+                let variant = first
+                    .map_or(variant.clone(), |ranks| variant.clone().on_first(ranks))
                     .param("verify", (options.verify == Verify::All).then_some("all"))
                     .param("messages", each.filter(|_| messages.len() > 1))
                     .param("reps", samples.filter(|_| reps.len() > 1));
                 let [messages, reps] = [each, samples].map(|count| count.map(|count| count as u64));
-                points.push(Spec { transport: index, variant, size, messages, reps });
+                let settings = settings.clone();
+                points.push(Spec { transport: index, variant, settings, size, messages, reps });
                 if points.len() > MAX_POINTS {
                     return Err(refused!(
                         "the options multiply to over {MAX_POINTS} points; shorten the lists, or split the run"
@@ -159,4 +170,13 @@ fn points(
         }
     }
     Ok(points)
+}
+
+pub(super) fn unknown_pattern(name: &str, known: impl IntoIterator<Item = String>) -> Error {
+    let likeness = |known: &String| strsim::jaro_winkler(name, known);
+    let nearest =
+        known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+    refused!(
+        "there is no pattern '{name}'; the nearest is '{nearest}', and `rankbench list` shows all"
+    )
 }

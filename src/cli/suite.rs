@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use clap::{ArgMatches, Args, Command};
 use itertools::Itertools;
 
-use super::command::{canonical, read};
 use super::plan::Plan;
 use super::transports;
-use crate::harness::Step;
+use crate::engine::Step;
 use crate::pattern::Registry;
 use crate::record::Record;
-use crate::transport::TRANSPORTS;
+use crate::report::words::{canonical, read};
+use crate::transport::Kind;
 use crate::{Result, refused, report};
 
 /// Each plan's first line is a comment that sums it up.
@@ -35,26 +35,27 @@ pub(super) struct SuiteOptions {
 }
 
 impl SuiteOptions {
-    pub fn command(command: Command) -> Command {
-        transports::with_options_of(Self::augment_args(command), TRANSPORTS.iter())
-            .mut_arg("transport", |arg| arg.help("For the steps that name none, and can run on it"))
+    pub fn command(registry: &Registry, command: Command) -> Command {
+        transports::with_options_of(
+            Self::augment_args(command),
+            registry.transports.iter().copied(),
+        )
+        .mut_arg("transport", |arg| arg.help("For the steps that name none, and can run on it"))
     }
 }
 
 pub(super) struct Suite {
     pub name: String,
     pub resume: Option<PathBuf>,
+    /// Those that the command line names.
+    pub transports: Vec<&'static Kind>,
     built_in: Option<&'static str>,
     matches: ArgMatches,
 }
 
 impl Suite {
-    pub fn new(matches: &ArgMatches) -> Result<Self> {
+    pub fn new(registry: &Registry, matches: &ArgMatches) -> Result<Self> {
         let SuiteOptions { plan, resume } = read(matches)?;
-        transports::names(matches)
-            .into_iter()
-            .flatten()
-            .try_for_each(|name| transports::named(name).map(drop))?;
         let built_in = BUILT_IN.into_iter().find(|(name, _)| *name == canonical(&plan));
         let name = built_in.map_or(plan, |(name, _)| name.into());
         Ok(Self {
@@ -62,6 +63,7 @@ impl Suite {
             resume,
             built_in: built_in.map(|(_, text)| text),
             matches: matches.clone(),
+            transports: transports::named(registry, matches)?,
         })
     }
 
@@ -90,12 +92,6 @@ impl Suite {
     pub fn steps_here(&self, registry: &Registry) -> Option<Vec<Step>> {
         let is_readable = self.is_built_in() || Path::new(&self.name).is_file();
         self.steps(registry, &is_readable.then(|| self.text())?.ok()?).ok()
-    }
-
-    /// Those that the command line names.
-    pub fn transports(&self) -> Vec<&'static str> {
-        let names = transports::names(&self.matches).into_iter().flatten();
-        names.filter_map(|name| Some(transports::named(name).ok()?.name)).collect()
     }
 
     /// The record to start from: `fresh`, with the finished steps of the one to resume.

@@ -1,41 +1,12 @@
-//! Which CPUs a thread runs on.
+//! The CPUs that a rank has, and how much of one a thread gets.
 
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sched::CpuSet;
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::unistd::Pid;
+use rankbench_transport::affinity::{allowed, on};
+use rankbench_transport::clock;
 use serde::{Deserialize, Serialize};
 
-use super::{clock, sysfs};
-use crate::{Result, failed, units};
-
-const THIS_THREAD: Pid = Pid::from_raw(0);
-
-/// The calling thread's CPUs. Empty on a machine with more than a `cpu_set_t` holds.
-pub fn allowed() -> Vec<usize> {
-    let set = sched_getaffinity(THIS_THREAD).unwrap_or_default();
-    (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).collect()
-}
-
-/// Runs `work` on `cpus`, and puts the thread's mask back. With no CPUs it runs where it is.
-pub fn on<'a, T>(cpus: impl IntoIterator<Item = &'a usize>, work: impl FnOnce() -> T) -> Result<T> {
-    let mut set = CpuSet::new();
-    let named: Vec<_> = cpus.into_iter().filter(|&&cpu| set.set(cpu).is_ok()).collect();
-    let before = sched_getaffinity(THIS_THREAD).ok();
-    let Some(before) = before.filter(|&before| !named.is_empty() && before != set) else {
-        return Ok(work());
-    };
-    sched_setaffinity(THIS_THREAD, &set).map_err(|why| {
-        failed!(
-            "cannot pin a thread to CPU {}: {why}. The job's CPUs have changed, or pinning is \
-             forbidden here; let the launcher bind each rank to one CPU",
-            units::some_of(named)
-        )
-    })?;
-    let result = work();
-    // The mask was in force a moment ago; if the cpuset has changed since, the kernel has too.
-    let _ = sched_setaffinity(THIS_THREAD, &before);
-    Ok(result)
-}
+use super::sysfs;
 
 /// The CPUs that the launcher could have given this process, and how many its quota pays for.
 pub fn obtainable() -> (Vec<usize>, usize) {
@@ -89,10 +60,4 @@ impl Usage {
         let fewest = (FEWEST_A_SECOND * clock::seconds(self.nanos)).max(2.0);
         self.involuntary_switches as f64 >= fewest && self.running_nanos < self.nanos / 10 * 9
     }
-}
-
-#[cfg(feature = "verbs")]
-pub fn numa_node(cpu: usize) -> Option<usize> {
-    let entries = sysfs::entries(format!("/sys/devices/system/cpu/cpu{cpu}"));
-    entries.iter().find_map(|name| name.strip_prefix("node")?.parse().ok())
 }

@@ -1,6 +1,5 @@
 //! What a rank can find out about the machine that it runs on.
 
-pub(crate) mod clock;
 pub mod counters;
 pub(crate) mod cpus;
 pub mod doctor;
@@ -9,3 +8,5 @@ pub(crate) mod machine;
 pub(crate) mod names;
 pub(crate) mod placement;
 mod sysfs;
+
+pub use machine::last_level_cache;

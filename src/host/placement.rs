@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{cpus, machine};
+use crate::transport::affinity;
 use crate::{Result, refused, units};
 
 /// What a rank has to run on.
@@ -36,7 +37,7 @@ pub struct Placement {
 
 impl Seat {
     pub fn here(rank: usize, host: String) -> Self {
-        let cpus = cpus::allowed().into_iter().map(|cpu| (cpu, cpus::core(cpu))).collect();
+        let cpus = affinity::allowed().into_iter().map(|cpu| (cpu, cpus::core(cpu))).collect();
         let (obtainable, quota) = cpus::obtainable();
         let (memory, shared_memory) = (machine::available_memory(), machine::shared_memory());
         Self { rank, host, cpus, obtainable, quota, memory, shared_memory }

@@ -6,8 +6,7 @@ use rand_distr::Zipf;
 use rand_mt::Mt64;
 
 use crate::pattern::Variant;
-use crate::transport::content::key;
-use crate::{Result, refused};
+use crate::{Result, refused, seed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Access {
@@ -28,7 +27,7 @@ pub struct Spread {
 /// An access pattern with its exponent.
 #[derive(Clone, Copy, Debug)]
 pub struct Walk {
-    pub(super) access: Access,
+    pub access: Access,
     theta: f64,
 }
 
@@ -46,7 +45,8 @@ impl Spread {
 }
 
 impl Walk {
-    pub(super) fn label(self, variant: Variant) -> Variant {
+    /// Adds it to the variant's parameters.
+    pub fn label(self, variant: Variant) -> Variant {
         let variant = variant.choice("access", self.access);
         if self.access == Access::Zipf { variant.param("theta", self.theta) } else { variant }
     }
@@ -56,7 +56,7 @@ impl Walk {
 const MOST_DRAWN: usize = 1 << 20;
 
 /// An endless sequence of numbers below `places`. Equal arguments and calls give equal sequences.
-pub(super) struct Offsets {
+pub struct Offsets {
     walk: Walk,
     places: usize,
     seed: u64,
@@ -97,7 +97,7 @@ impl Offsets {
             self.cursor = (self.before % self.places as u64) as usize;
             return count;
         }
-        let mut random = Mt64::new(key((self.seed, self.before)));
+        let mut random = Mt64::new(seed::derive([self.seed, self.before]));
         let draw = |_| match self.walk.access {
             Access::Zipf => {
                 (random.sample(self.zipf) as u128 * SCATTER % self.places as u128) as usize

@@ -1,13 +1,13 @@
 //! Round trips, one at a time.
 
-use super::{Kernel, Lengths, Task};
+use super::lengths::Lengths;
 use crate::Result;
-use crate::pattern::{Part, Point};
-use crate::schedule::Partner;
+use crate::pattern::{Kernel, Part, Point, Task};
 use crate::transport::{Arrival, Messaging, Peer};
+use crate::world::Partner;
 
 /// How a thread gets its next message.
-pub(super) trait Inbox: Send + 'static {
+pub trait Inbox: Send + 'static {
     fn receive(&mut self, port: &mut impl Messaging) -> Result<Arrival>;
 
     /// Receives, then sends a message of `own_len` on link 0, or else one like it to its sender.
@@ -32,7 +32,8 @@ impl Inbox for usize {
     }
 }
 
-pub(super) struct PingPong<L, I> {
+/// The end that `leads` starts each round trip.
+pub struct PingPong<L, I> {
     pub leads: bool,
     pub lengths: L,
     pub inbox: I,
@@ -55,11 +56,11 @@ impl<L: Lengths, I: Inbox> Kernel for PingPong<L, I> {
 }
 
 /// The part of the rank that starts the round trips and times them, or of the one that answers.
-pub(super) fn side(leads: bool, part: impl FnOnce(&'static str) -> Part) -> Part {
+pub fn side(leads: bool, part: impl FnOnce(&'static str) -> Part) -> Part {
     if leads { part("ping") } else { part("pong").untimed() }
 }
 
-/// `threads` independent conversations with the partner. A step is a round trip.
+/// `threads` independent conversations with the partner. An iteration is a round trip.
 pub fn ping_pong(point: &Point, partner: Option<Partner>, threads: usize) -> Part {
     let Some(Partner { rank, leads }) = partner else { return Part::idle(point) };
     let kernel = || PingPong { leads, lengths: point.size, inbox: point.size };

@@ -1,96 +1,23 @@
-//! Windows of messages, each acknowledged before the next. A step is one message of each sender.
+//! Windows of messages, each acknowledged before the next. An iteration is one message of each sender.
 
-use super::worker::Job;
-use super::{Flow, Lengths, task};
+use super::lengths::Lengths;
+use super::pump::{Pump, Turn, Window};
 use crate::Result;
-use crate::host::clock;
-use crate::pattern::{Part, Point};
-use crate::schedule::{Direction, Fan, Partner, Share, Spoke};
+use crate::pattern::{Flow, Kernel, Part, Point, Task};
+use crate::schedules::{Direction, Fan, Spoke};
 use crate::transport::{Endpoint, Link, Messaging, Peer};
+use crate::world::{Partner, Share};
 
-/// One window of a link's batch.
-#[derive(Clone, Copy)]
-pub(super) struct Window {
-    count: usize,
-    is_first: bool,
-    is_last: bool,
-}
-
-/// What a thread does with one window on one link.
-pub(super) trait Turn<P>: Send + 'static {
-    fn post(&mut self, port: &mut P, link: Link, window: Window) -> Result<()>;
-
-    fn reaped(&mut self, _port: &mut P, _link: Link, _count: usize) -> Result<()> {
-        Ok(())
-    }
-}
-
-/// Keeps a window going on each link, each at its own pace.
-pub(super) struct Pump {
-    window: u64,
-    pub flows: Vec<Flow>,
-    /// What each link has yet to reap.
-    left: Vec<u64>,
-}
-
-impl Pump {
-    pub fn new(window: usize, flows: Vec<Flow>) -> Self {
-        Self { window: window as u64, left: vec![0; flows.len()], flows }
-    }
-
-    #[inline]
-    pub fn run<P: Messaging>(
-        &mut self,
-        port: &mut P,
-        steps: u64,
-        turn: &mut impl Turn<P>,
-    ) -> Result<()> {
-        let (next, mut busy) = (|left: u64| left.min(self.window) as usize, 0);
-        let window =
-            |left, is_first| Window { count: next(left), is_first, is_last: left <= self.window };
-        for (flow, left) in self.flows.iter_mut().zip(&mut self.left) {
-            (*left, flow.end) = (flow.count(steps), None);
-            if *left > 0 {
-                turn.post(port, flow.link, window(*left, true))?;
-                busy += 1;
-            }
-        }
-        while busy > 0 {
-            let mut moved = false;
-            for (link, left) in self.left.iter_mut().enumerate().filter(|(_, left)| **left > 0) {
-                if busy == 1 {
-                    port.reap(link)?;
-                } else if !port.try_reap(link)? {
-                    continue;
-                }
-                turn.reaped(port, link, next(*left))?;
-                *left -= next(*left) as u64;
-                if *left > 0 {
-                    turn.post(port, link, window(*left, false))?;
-                } else {
-                    busy -= 1;
-                    self.flows[link].end = (busy > 0).then(clock::now);
-                }
-                moved = true;
-            }
-            if !moved {
-                port.relax();
-            }
-        }
-        Ok(())
-    }
-}
-
-pub(super) struct Sending<L> {
+pub struct Sending<L> {
     pub lengths: L,
     /// Start each window before the last one is acknowledged. That suits a receiver that posts
     /// nothing ahead, and would stand idle while its acknowledgement travels.
     pub runs_ahead: bool,
 }
 
-impl<P: Messaging, L: Lengths> Turn<P> for Sending<L> {
+impl<L: Lengths> Turn for Sending<L> {
     #[inline]
-    fn post(&mut self, port: &mut P, link: Link, window: Window) -> Result<()> {
+    fn post(&mut self, port: &mut impl Endpoint, link: Link, window: Window) -> Result<()> {
         port.post_sends(link, window.count, || self.lengths.next())?;
         let due =
             if self.runs_ahead { u8::from(!window.is_first) + u8::from(window.is_last) } else { 1 };
@@ -99,16 +26,21 @@ impl<P: Messaging, L: Lengths> Turn<P> for Sending<L> {
 }
 
 /// Of messages of this size.
-pub(super) struct Receiving(pub usize);
+pub struct Receiving(pub usize);
 
-impl<P: Messaging> Turn<P> for Receiving {
+impl Turn for Receiving {
     #[inline]
-    fn post(&mut self, port: &mut P, link: Link, Window { count, .. }: Window) -> Result<()> {
+    fn post(
+        &mut self,
+        port: &mut impl Endpoint,
+        link: Link,
+        Window { count, .. }: Window,
+    ) -> Result<()> {
         port.post_receives(link, count, self.0)
     }
 
     #[inline]
-    fn reaped(&mut self, port: &mut P, link: Link, _: usize) -> Result<()> {
+    fn reaped(&mut self, port: &mut impl Endpoint, link: Link, _: usize) -> Result<()> {
         port.acknowledge(link)
     }
 }
@@ -146,12 +78,12 @@ impl Exchange {
     }
 }
 
-impl<E: Endpoint> Job<E> for Exchange {
+impl Kernel for Exchange {
     #[inline]
-    fn run(&mut self, port: &mut E, steps: u64) -> Result<Option<u64>> {
+    fn run(&mut self, port: &mut impl Endpoint, iterations: u64) -> Result<()> {
         let (size, window) = (self.size, self.window);
-        let [mut to_send, mut to_receive] = self.flows.map(|flow| flow.count(steps));
-        // Directions with equal work keep step, and the peer's window is the acknowledgement.
+        let [mut to_send, mut to_receive] = self.flows.map(|flow| flow.count(iterations));
+        // Directions with equal work keep pace, and the peer's window is the acknowledgement.
         while to_send == to_receive && to_send > window {
             self.post(port, window as usize, window as usize)?;
             port.reap(0)?;
@@ -168,7 +100,7 @@ impl<E: Endpoint> Job<E> for Exchange {
         while is_sending || arrived.is_none() {
             if arrived.is_none() && port.try_reap_receives(0)? {
                 match take(&mut to_receive) {
-                    0 => arrived = Some(clock::now()),
+                    0 => arrived = Some(port.now()),
                     count => port.post_receives(0, count, size)?,
                 }
             }
@@ -181,7 +113,7 @@ impl<E: Endpoint> Job<E> for Exchange {
             port.relax();
         }
         self.flows[1].end = arrived;
-        Ok(None)
+        Ok(())
     }
 
     fn flows(&mut self) -> &mut [Flow] {
@@ -190,7 +122,7 @@ impl<E: Endpoint> Job<E> for Exchange {
 }
 
 /// A thread that takes its turns on some spokes.
-pub(super) struct Stream<T>(Pump, T);
+pub struct Stream<T>(Pump, T);
 
 impl<T> Stream<T> {
     pub fn new(point: &Point, spokes: &[Spoke], turn: T) -> Self {
@@ -198,10 +130,10 @@ impl<T> Stream<T> {
     }
 }
 
-impl<E: Endpoint, T: Turn<E>> Job<E> for Stream<T> {
+impl<T: Turn> Kernel for Stream<T> {
     #[inline]
-    fn run(&mut self, port: &mut E, steps: u64) -> Result<Option<u64>> {
-        self.0.run(port, steps, &mut self.1).map(|()| None)
+    fn run(&mut self, port: &mut impl Endpoint, iterations: u64) -> Result<()> {
+        self.0.run(port, iterations, &mut self.1)
     }
 
     fn flows(&mut self) -> &mut [Flow] {
@@ -209,33 +141,37 @@ impl<E: Endpoint, T: Turn<E>> Job<E> for Stream<T> {
     }
 }
 
-pub(super) fn flows(spokes: &[Spoke]) -> Vec<Flow> {
+/// The flows of a thread with these links.
+pub fn flows(spokes: &[Spoke]) -> Vec<Flow> {
     let flow = |(link, it): (Link, &Spoke)| Flow::acknowledged(link, it.peer.sends, it.share);
     spokes.iter().enumerate().map(flow).collect()
 }
 
-pub(super) fn peers(spokes: &[Spoke]) -> Vec<Peer> {
+fn peers(spokes: &[Spoke]) -> Vec<Peer> {
     spokes.iter().map(|spoke| spoke.peer).collect()
 }
 
 fn one_way(point: &Point, threads: &[Vec<Spoke>]) -> Part {
-    let sends = threads[0][0].peer.sends;
     let sending = || Sending { lengths: point.size, runs_ahead: false };
-    let tasks = threads.iter().map(|spokes| match sends {
-        true => task!(peers(spokes), Stream::new(point, spokes, sending())),
-        false => task!(peers(spokes), Stream::new(point, spokes, Receiving(point.size))),
-    });
-    in_whole_windows(point, threads, Part::messaging(point, role(sends), tasks.collect()))
+    fan_part(point, threads, |peers, spokes| match spokes[0].peer.sends {
+        true => Task::new(peers, Stream::new(point, spokes, sending())),
+        false => Task::new(peers, Stream::new(point, spokes, Receiving(point.size))),
+    })
 }
 
-pub(super) fn role(sends: bool) -> &'static str {
-    if sends { "sender" } else { "receiver" }
-}
-
-/// A sender deals its messages over its links, each of which should get whole windows.
-pub(super) fn in_whole_windows(point: &Point, threads: &[Vec<Spoke>], part: Part) -> Part {
-    let senders = threads.iter().filter(|spokes| spokes[0].peer.sends);
-    part.in_runs_of(point.window * senders.map(Vec::len).max().unwrap_or(1))
+/// A rank whose threads all send or all receive, each with the `task` for its peers and spokes.
+pub fn fan_part(
+    point: &Point,
+    threads: &[Vec<Spoke>],
+    mut task: impl FnMut(Vec<Peer>, &[Spoke]) -> Task,
+) -> Part {
+    let tasks = threads.iter().map(|spokes| task(peers(spokes), spokes)).collect();
+    if !threads[0][0].peer.sends {
+        return Part::messaging(point, "receiver", tasks);
+    }
+    // A sender deals its messages over its links, each of which should get whole windows.
+    let links = threads.iter().map(Vec::len).fold(1, usize::max);
+    Part::messaging(point, "sender", tasks).in_runs_of(point.window * links)
 }
 
 /// `threads` streams from the leading rank to its partner, or both ways.
@@ -253,7 +189,7 @@ pub fn stream(
     if !bidirectional {
         return one_way(point, &threads);
     }
-    let tasks = threads.iter().map(|spokes| task!(peers(spokes), Exchange::new(point)));
+    let tasks = threads.iter().map(|spokes| Task::new(peers(spokes), Exchange::new(point)));
     Part::messaging(point, "sender and receiver", tasks.collect())
 }
 

@@ -2,50 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Variant;
-use crate::kernel::{Task, Worker};
-use crate::record::Params;
-use crate::schedule::Partner;
-use crate::transport::content::{Sequenced, key};
-use crate::transport::{Connected, Dynamic, Wiring};
-use crate::{Result, refused, units};
-
-/// The job, as one rank sees it.
-#[derive(Clone, Debug)]
-pub struct World {
-    pub rank: usize,
-    /// For each rank, the lowest rank on its host.
-    pub hosts: Vec<u32>,
-}
-
-impl World {
-    pub fn size(&self) -> usize {
-        self.hosts.len()
-    }
-
-    /// Refuses a job of fewer than `count` ranks.
-    pub fn needs(&self, count: usize) -> Result<()> {
-        if self.size() < count {
-            let ranks = units::counted(self.size(), "rank");
-            return Err(refused!(
-                "this needs at least {count} ranks, and the job has {ranks}; start it with \
-                 `mpirun -np {count} rankbench ...`"
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// What differs between the visits to a point.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Visit {
-    pub size: usize,
-    pub window: usize,
-    pub checking: bool,
-    pub assigned: Option<Partner>,
-}
+use super::kernel::Kernel;
+use super::worker::Task;
+use crate::transport::content::Checker;
+use crate::transport::{Endpoint, Exposure, Wiring};
+use crate::world::{Partner, World};
+use crate::{Result, record};
 
 /// A variant at one size.
+#[non_exhaustive]
 pub struct Point<'a> {
     pub world: &'a World,
     pub size: usize,
@@ -53,103 +18,72 @@ pub struct Point<'a> {
     pub window: usize,
     /// The run's seed.
     pub seed: u64,
-    /// This rank's partner in the current pairing of a survey.
+    /// The partner that the variant's driver has given this rank.
     pub assigned: Option<Partner>,
-    /// Whether this is the pass that verifies.
-    pub(crate) checking: bool,
+    /// Whether this visit verifies every message.
+    pub checking: bool,
     /// A seed that all ranks share and that is new for each visit.
-    pub(crate) visit_seed: u64,
-    variant: &'a Variant,
+    pub visit_seed: u64,
 }
 
-impl<'a> Point<'a> {
-    pub(crate) fn new(
-        world: &'a World,
-        variant: &'a Variant,
-        visit: Visit,
-        seed: u64,
-        number: u64,
-    ) -> Self {
-        let Visit { size, window, checking, assigned } = visit;
-        Self {
-            world,
-            size,
-            window,
-            seed,
-            assigned,
-            checking,
-            visit_seed: key((seed, number)),
-            variant,
-        }
-    }
-
-    /// The wiring of threads with these links. A rank with no threads gets one that idles.
-    pub(crate) fn wiring(&self, mut threads: Vec<Vec<crate::transport::Peer>>) -> Wiring {
-        threads.resize(threads.len().max(1), vec![]);
-        let Variant { post_list, signal_every, rotate, communicator, .. } = *self.variant;
-        let (size, window) = (self.size, self.window);
-        Wiring {
-            threads,
-            size,
-            window,
-            post_list,
-            signal_every,
-            rotate,
-            communicator,
-            ..Wiring::default()
-        }
-    }
+/// Who fills and checks messages in a visit that verifies.
+pub(crate) enum Content {
+    Kernel,
+    Engine,
+    Checker(Arc<dyn Checker>),
 }
-
-/// Makes a worker of each endpoint.
-pub(crate) type Staff = Box<dyn FnOnce(Connected, &mut Params) -> Result<Vec<Box<dyn Worker>>>>;
 
 /// What one rank does at a point.
 pub struct Part {
+    /// What the rank asks of the transport. A pattern may add to it.
+    pub wiring: Wiring,
     pub(crate) role: &'static str,
-    pub(crate) wiring: Wiring,
-    pub(crate) staff: Staff,
+    pub(crate) tasks: Vec<Task>,
+    pub(crate) content: Content,
     pub(crate) keeps_time: bool,
     pub(crate) competes: bool,
-    /// A batch that the harness chooses is a multiple of this, and of the window.
+    /// A batch that the engine chooses is a multiple of this, and of the window.
     pub(crate) granule: u64,
 }
 
 impl Part {
     /// The role of a rank that takes no part.
-    pub const IDLE: &'static str = "idle";
+    pub const IDLE: &'static str = record::IDLE;
 
-    pub(crate) fn new(role: &'static str, wiring: Wiring, staff: Staff) -> Self {
-        Self { role, wiring, staff, keeps_time: true, competes: false, granule: 1 }
+    /// A rank that runs each task on a thread of its own. Its kernels check their own work.
+    pub fn new(point: &Point, role: &'static str, mut tasks: Vec<Task>) -> Self {
+        if tasks.is_empty() {
+            tasks.push(Task::new(vec![], Idle));
+        }
+        let threads = tasks.iter().map(|task| task.peers.clone()).collect();
+        let wiring =
+            Wiring { threads, size: point.size, window: point.window, ..Wiring::default() };
+        let content = Content::Kernel;
+        Self { wiring, role, tasks, content, keeps_time: true, competes: false, granule: 1 }
     }
 
-    /// A rank that runs each task on a thread of its own. The harness checks every message.
+    /// The same, where the engine checks every message.
     pub fn messaging(point: &Point, role: &'static str, tasks: Vec<Task>) -> Self {
-        Self::messaging_with(point, role, tasks, None)
-    }
-
-    /// The same, where receivers do not know the sizes.
-    pub fn dynamic(point: &Point, role: &'static str, tasks: Vec<Task>, dynamic: Dynamic) -> Self {
-        Self::messaging_with(point, role, tasks, Some(dynamic))
+        Self { content: Content::Engine, ..Self::new(point, role, tasks) }
     }
 
     pub fn idle(point: &Point) -> Self {
-        Self::messaging(point, Self::IDLE, vec![Task::idle()]).untimed()
+        Self::messaging(point, Self::IDLE, vec![]).untimed()
     }
 
-    fn messaging_with(
-        point: &Point,
-        role: &'static str,
-        tasks: Vec<Task>,
-        dynamic: Option<Dynamic>,
-    ) -> Self {
-        let links = tasks.iter().map(|task| task.peers.clone()).collect();
-        let mut wiring = Wiring { dynamic, ..point.wiring(links) };
-        if point.checking {
-            wiring.checker =
-                Some(Arc::new(Sequenced::new(&wiring, point.world.rank, point.visit_seed)));
-        }
-        Self::new(role, wiring, Task::staff(tasks))
+    /// For one-sided operations. Every rank must say this, with or without a region of its own.
+    #[must_use]
+    pub fn exposing(mut self, exposure: Exposure) -> Self {
+        // Each atomic needs a place for its result.
+        self.wiring.rotate |= exposure.atomics;
+        self.wiring.exposure = Some(exposure);
+        self
+    }
+
+    /// In a visit that verifies, `checker` fills and checks the messages.
+    #[must_use]
+    pub fn checked_by(self, checker: impl Checker + 'static) -> Self {
+        Self { content: Content::Checker(Arc::new(checker)), ..self }
     }
 
     /// This rank's clock does not count: it only answers a peer that keeps the time.
@@ -164,9 +98,17 @@ impl Part {
         Self { competes, ..self }
     }
 
-    /// A sample should be a whole number of runs of `steps`, or samples would not be alike.
+    /// A sample should be a whole number of such runs, or samples would not be alike.
     #[must_use]
-    pub fn in_runs_of(self, steps: usize) -> Self {
-        Self { granule: self.granule.max(steps as u64), ..self }
+    pub fn in_runs_of(self, iterations: usize) -> Self {
+        Self { granule: self.granule.max(iterations as u64), ..self }
+    }
+}
+
+struct Idle;
+
+impl Kernel for Idle {
+    fn run(&mut self, _: &mut impl Endpoint, _: u64) -> Result<()> {
+        Ok(())
     }
 }

@@ -4,47 +4,54 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::{Part, Point};
+use super::driver::Driver;
+use super::part::{Part, Point};
 use crate::Result;
-use crate::record::{Measure, Outcome, Params};
-use crate::schedule::Survey;
-use crate::transport::{Communicator, Tally};
+use crate::record::{Contest, Description, Figure, Measure, Osu, OsuLayout, Outcome, Params};
+use crate::transport::Tally;
+use crate::world::World;
 
 /// How the ranks' times become the figure of a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Headline {
-    /// The mean, over the threads that keep time, of a step's time divided by its `legs`.
+    /// The mean, over the threads that keep time, of an iteration's time divided by its `legs`.
     Latency { legs: u64 },
-    /// The slowest rank's time for a step.
+    /// The slowest rank's time for an iteration.
     SlowestRank,
     /// The longest time from the common start, divided by all messages of all ranks.
     Rate,
 }
 
-/// What a pass of its own finds out about single steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Detail {
-    Tail,
-    Phases,
-}
-
 /// What can be verified.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Checks {
+pub enum Checks {
     Nothing,
     /// Behaviour, in a way that would spoil the figure.
     Untimed,
     Content,
 }
 
-/// What a variant may derive further figures from.
-pub(crate) struct Totals {
+/// What a variant may derive its own figures from. Tallies are of all ranks.
+#[non_exhaustive]
+pub struct Totals<'a> {
+    pub outcome: &'a Outcome,
     pub timed: Tally,
+    /// Of the passes that ran [`Kernel::profile`](super::Kernel::profile).
+    pub profiled: Tally,
     pub ranks: usize,
 }
 
+/// Traffic that some ranks make without a break while the others are timed. It is not counted.
+pub struct Load {
+    pub variant: Variant,
+    pub size: u64,
+    /// The ranks that make it, given the job and the seed. Rank 0 keeps the record, and is timed.
+    pub ranks: Box<Choose>,
+}
+
+type Choose = dyn Fn(&World, u64) -> Result<Vec<usize>>;
 type Cast = dyn Fn(&Point) -> Result<Part>;
-type Annotate = dyn Fn(&mut Outcome, &Totals);
+type Derive = dyn Fn(&Totals) -> Option<f64>;
 
 /// A pattern with one value for each option.
 #[derive(Clone)]
@@ -55,16 +62,22 @@ pub struct Variant {
     pub(crate) timed: Option<&'static str>,
     pub(crate) size: Option<u64>,
     pub(crate) threaded: bool,
-    pub(crate) communicator: Communicator,
-    /// None leaves it to the harness.
+    /// None leaves it to the engine.
     pub(crate) window: Option<usize>,
-    pub(crate) post_list: Option<usize>,
-    pub(crate) signal_every: Option<usize>,
     pub(crate) rotate: bool,
+    /// Whether the transports' options for threads and for windows apply.
+    pub(crate) has_threading: bool,
+    pub(crate) has_windowing: bool,
     pub(crate) checks: Checks,
-    pub(crate) detail: Option<Detail>,
-    pub(crate) survey: Option<Survey>,
-    pub(crate) annotate: Option<Rc<Annotate>>,
+    pub(crate) is_self_timed: bool,
+    pub(crate) is_profiled: bool,
+    pub(crate) driver: Option<Rc<dyn Driver>>,
+    pub(crate) first_ranks: Option<usize>,
+    pub(crate) load: Option<Rc<Load>>,
+    pub(crate) figures: Vec<(Figure, Rc<Derive>)>,
+    pub(crate) description: Description,
+    /// Each with the fewest ranks that it is for.
+    pub(crate) osu: Vec<(usize, Osu)>,
 }
 
 impl Variant {
@@ -77,15 +90,25 @@ impl Variant {
             timed: None,
             size: None,
             threaded: false,
-            communicator: Communicator::Shared,
             window: Some(1),
-            post_list: None,
-            signal_every: None,
             rotate: false,
+            has_threading: false,
+            has_windowing: false,
             checks: Checks::Content,
-            detail: (headline != Headline::Rate).then_some(Detail::Tail),
-            survey: None,
-            annotate: None,
+            is_self_timed: false,
+            is_profiled: false,
+            driver: None,
+            first_ranks: None,
+            load: None,
+            figures: vec![],
+            description: Description {
+                figures: (headline == Headline::SlowestRank)
+                    .then_some(Figure::RANK_MEAN)
+                    .into_iter()
+                    .collect(),
+                ..Description::default()
+            },
+            osu: vec![],
         }
     }
 
@@ -101,6 +124,23 @@ impl Variant {
     #[must_use]
     pub fn choice(self, name: &str, choice: impl clap::ValueEnum) -> Self {
         self.param(name, crate::options::name_of(&choice))
+    }
+
+    /// The same, unless it is the default.
+    #[must_use]
+    pub fn other_choice<T: clap::ValueEnum + Default + PartialEq>(
+        self,
+        name: &str,
+        choice: T,
+    ) -> Self {
+        if choice == T::default() { self } else { self.choice(name, choice) }
+    }
+
+    /// The same, for bytes. With `None`, the name is that of a size that the kernel resolves.
+    #[must_use]
+    pub fn bytes(mut self, name: &str, bytes: Option<usize>) -> Self {
+        self.description.sizes.push(name.into());
+        self.param(name, bytes)
     }
 
     /// Says that some rank has several threads, so that MPI is started at the level for that.
@@ -122,14 +162,89 @@ impl Variant {
         Self { size: Some(size), ..self }
     }
 
-    /// Measures many pairings in turn. Each gives a rank its [`Point::assigned`] partner.
     #[must_use]
-    pub fn surveyed(self, survey: Survey) -> Self {
-        Self { survey: Some(survey), detail: None, ..self }
+    pub fn checking(self, checks: Checks) -> Self {
+        Self { checks, ..self }
     }
 
-    pub(crate) fn annotated(self, annotate: impl Fn(&mut Outcome, &Totals) + 'static) -> Self {
-        Self { annotate: Some(Rc::new(annotate)), ..self }
+    /// Its kernels give their own `timed_nanos`, so the tail costs the samples nothing.
+    #[must_use]
+    pub fn self_timed(self) -> Self {
+        Self { is_self_timed: true, ..self }
+    }
+
+    /// Each round ends with a short pass of its kernels' `profile`.
+    #[must_use]
+    pub fn profiled(self) -> Self {
+        Self { is_profiled: true, ..self }
+    }
+
+    #[must_use]
+    pub fn driven_by(mut self, driver: impl Driver) -> Self {
+        self.description.links = Some(driver.links());
+        Self { driver: Some(Rc::new(driver)), ..self }
+    }
+
+    /// Runs on the job's first ranks, as if there were no others. Those sleep.
+    #[must_use]
+    pub fn on_first(self, ranks: usize) -> Self {
+        Self { first_ranks: Some(ranks), ..self }.param("ranks", ranks)
+    }
+
+    /// Runs on the ranks that do not make the load. Variants that share one are measured in turn
+    /// while it runs.
+    #[must_use]
+    pub fn beside(self, load: Rc<Load>) -> Self {
+        Self { load: Some(load), ..self }
+    }
+
+    /// Adds a figure to the record and every report. Limits and `compare` take it too.
+    #[must_use]
+    pub fn figure(
+        mut self,
+        figure: Figure,
+        value: impl Fn(&Totals) -> Option<f64> + 'static,
+    ) -> Self {
+        self.figures.push((figure, Rc::new(value)));
+        self
+    }
+
+    /// Names a figure that its driver or the engine will add, so that a limit can be set on it.
+    #[must_use]
+    pub fn announcing(mut self, figure: Figure) -> Self {
+        self.description.figures.push(figure);
+        self
+    }
+
+    /// What a reader of the figures must know.
+    #[must_use]
+    pub fn note(mut self, note: &str) -> Self {
+        self.description.notes.push(note.into());
+        self
+    }
+
+    /// Records whether both ranks of a pair send, and the headline counts both.
+    #[must_use]
+    pub fn bidirectional(mut self, both_ways: bool) -> Self {
+        self.description.both_ways = both_ways;
+        self.param("bidirectional", both_ways)
+    }
+
+    #[must_use]
+    pub fn in_contest(mut self, contest: Contest) -> Self {
+        self.description.contest = Some(contest);
+        self
+    }
+
+    /// Names OSU's test of the same thing on so many ranks or more. The last that fits counts.
+    #[must_use]
+    pub fn like_osu(mut self, fewest_ranks: usize, title: &str, layout: OsuLayout) -> Self {
+        self.osu.push((fewest_ranks, Osu { title: title.into(), layout }));
+        self
+    }
+
+    pub(crate) fn may_use_threads(&self) -> bool {
+        self.threaded || self.load.as_ref().is_some_and(|load| load.variant.threaded)
     }
 
     pub(crate) fn measure(&self) -> Measure {

@@ -1,11 +1,10 @@
 //! Many ranks around a few: the shape of fan-in and fan-out.
 
-use clap::{Args, ValueEnum};
-use itertools::iproduct;
+use clap::ValueEnum;
 
-use crate::options::{Counts, List, MAX_THREADS};
-use crate::pattern::{Variant, World};
+use crate::options::MAX_THREADS;
 use crate::transport::Peer;
+use crate::world::{Share, World};
 use crate::{Result, refused, units};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -16,57 +15,10 @@ pub enum HubMode {
     Processes,
 }
 
-/// The options for the few at the centre.
-#[derive(Args)]
-#[command(about = None, long_about = None)]
-pub struct Hub {
-    /// How many threads or processes are at the centre (in fan-out they send)
-    #[arg(long, value_name = "COUNTS", default_value = "1")]
-    receivers: Counts,
-    /// Whether they are threads of rank 0, or ranks 0 to N-1
-    #[arg(long, value_name = "threads,processes", default_value = "threads")]
-    receiver_mode: List<HubMode>,
-}
-
-impl Hub {
-    /// The variant that `make` gives for each centre, with `threads` in each other rank.
-    pub fn variants(
-        &self,
-        threads: usize,
-        make: impl Fn(Fan) -> Variant,
-    ) -> impl Iterator<Item = Variant> {
-        iproduct!(self.receiver_mode.iter(), self.receivers.iter()).map(move |(mode, centres)| {
-            let variant = make(Fan { centres, mode, threads });
-            let variant = variant.param("receivers", centres).choice("receiver_mode", mode);
-            variant.threaded(mode == HubMode::Threads && centres > 1)
-        })
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
     In,
     Out,
-}
-
-/// A link's part of its sender's messages, which are dealt evenly over the sender's links.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
-    index: u64,
-    links: u64,
-}
-
-impl Share {
-    /// The share of a sender's only link.
-    pub const ALL: Self = Self { index: 0, links: 1 };
-
-    #[inline]
-    pub fn of(self, count: u64) -> u64 {
-        if self.links == 1 {
-            return count;
-        }
-        count / self.links + u64::from(self.index < count % self.links)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,7 +106,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(300))]
+        #![proptest_config(ProptestConfig::with_cases(300))]
 
         #[test]
         fn both_ends_agree_and_each_sender_sends_the_count(

@@ -2,9 +2,10 @@
 
 mod fan;
 mod pairs;
-mod survey;
-pub(crate) mod suspects;
+mod tournament;
 
-pub use fan::{Direction, Fan, Hub, HubMode, Share, Spoke};
-pub use pairs::{Pairing, Partner};
-pub use survey::Survey;
+pub use fan::{Direction, Fan, HubMode, Spoke};
+pub use pairs::Pairing;
+pub use tournament::Tournament;
+
+pub use crate::world::{Partner, Share};

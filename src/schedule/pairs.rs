@@ -4,16 +4,8 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use rand::seq::SliceRandom;
 
-use crate::pattern::{Variant, World};
+use crate::world::{Partner, World};
 use crate::{Result, refused};
-
-/// The other rank of a pair.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Partner {
-    pub rank: usize,
-    /// Whether this rank, not the partner, sends first.
-    pub leads: bool,
-}
 
 /// A way to pair all ranks. With an odd count, one is left over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -30,26 +22,14 @@ pub enum Pairing {
     Random,
 }
 
-impl Partner {
-    /// `rank`'s partner among `pairs`, in each of which the first leads.
-    pub(crate) fn among(pairs: impl IntoIterator<Item = [usize; 2]>, rank: usize) -> Option<Self> {
-        let [leader, follower] = pairs.into_iter().find(|pair| pair.contains(&rank))?;
-        Some(Self { rank: leader + follower - rank, leads: leader == rank })
-    }
-}
-
 impl Pairing {
     /// This rank's partner; none for the spare rank.
     pub fn partner(self, world: &World, seed: u64) -> Result<Option<Partner>> {
         Ok(Partner::among(self.pairs(world, seed)?, world.rank))
     }
 
-    /// Notes a pairing other than the default in the variant's parameters.
-    pub fn label(self, variant: Variant) -> Variant {
-        if self == Self::default() { variant } else { variant.choice("pairing", self) }
-    }
-
-    pub(crate) fn pairs(self, world: &World, seed: u64) -> Result<Vec<[usize; 2]>> {
+    /// Every pair, with its leader first.
+    pub fn pairs(self, world: &World, seed: u64) -> Result<Vec<[usize; 2]>> {
         world.needs(2)?;
         let (mut ranks, half): (Vec<_>, _) = ((0..world.size()).collect(), world.size() / 2);
         let mut distance = half;
@@ -94,7 +74,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(300))]
+        #![proptest_config(ProptestConfig::with_cases(300))]
 
         #[test]
         fn every_pairing_is_a_full_matching(hosts in prop::collection::vec(0..3u32, 2..12), seed: u64) {

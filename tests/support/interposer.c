@@ -9,10 +9,6 @@
  *   SPY_MANY=N        ... this many of them (1); 0 is all
  *   SPY_STALE=1       ... of those that carry what the one before did, as timed ones do
  *   SPY_MICROS=N      the length of a delay
- *   SPY_LINK=BYTES    a send takes as long as on a link with this many a second
- *   SPY_DEAD=MS       ... which is dead for this long in every 100 ms
- *   SPY_CONNECT=MS    the first payload to each peer takes this long
- *   SPY_ACK=MICROS    each acknowledgement takes this long
  *   SPY_SLOWDOWN=0.2  make rank 0's waits for messages this much longer
  *
  * The control plane has the first duplicated communicator, and acknowledgements have odd tags.
@@ -36,7 +32,6 @@ static int has_control, rank;
 static atomic_long calls, bytes, candidates;
 static const char *fault = "";
 static long fault_rank, fault_size, fault_skip, fault_many, only_stale, micros;
-static long link_rate, dead_ms, connect_ms, ack_micros;
 static double slowdown = -1, checkpoint;
 
 static long setting(const char *name, long otherwise) {
@@ -61,8 +56,6 @@ __attribute__((constructor)) static void read_settings(void) {
     fault_rank = setting("SPY_RANK", 0), fault_size = setting("SPY_SIZE", -1);
     fault_skip = setting("SPY_SKIP", 0), fault_many = setting("SPY_MANY", 1);
     only_stale = setting("SPY_STALE", 0), micros = setting("SPY_MICROS", 0);
-    link_rate = setting("SPY_LINK", 0), dead_ms = setting("SPY_DEAD", 0);
-    connect_ms = setting("SPY_CONNECT", 0), ack_micros = setting("SPY_ACK", 0);
 }
 
 /* Whether a payload ends as the one before it did. */
@@ -83,19 +76,6 @@ static int is_victim(const void *data, int count, MPI_Datatype type) {
     if (only_stale && !is_stale(data, count * each)) return 0;
     long number = candidates++ - fault_skip;
     return *fault && number >= 0 && (number < fault_many || !fault_many);
-}
-
-/* Takes as long as the planted link would. */
-static void carry(int len, int to) {
-    static char is_connected[1024];
-    if (connect_ms && !is_connected[to % 1024]) is_connected[to % 1024] = 1, usleep(1000 * connect_ms);
-    if (!link_rate) return;
-    /* The library's copy, which follows, is part of the time. */
-    static double free_at;
-    if (free_at < now() - 200e-6) free_at = now();
-    free_at += (double)len / link_rate;
-    spin(free_at - now());
-    while ((long)(now() * 1000) % 100 < dead_ms) continue;
 }
 
 /* A copy with its last byte changed, if this call is to be corrupted. It is never freed. */
@@ -155,9 +135,7 @@ int MPI_Comm_dup(MPI_Comm comm, MPI_Comm *copy) {
 /* Sends, blocking if there is no request. */
 static int send_spied(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                 MPI_Request *request) {
-    if (comm != control && tag % 2 == 1 && ack_micros) spin(1e-6 * ack_micros);
     if (comm != control && tag % 2 == 0) {
-        carry(count, to);
         if (is("corrupt")) data = spoiled(data, count, type);
         else if (is_victim(data, count, type)) {
             while (is("hang")) pause();

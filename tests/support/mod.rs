@@ -11,7 +11,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rankbench::record::{Outcome, Record};
+use rankbench::record::Record;
 use rankbench::transport::Capability;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rankbench");
@@ -204,10 +204,6 @@ impl Ran {
         );
         self.exited(status)
     }
-}
-
-pub fn has_flag(outcome: &Outcome, word: &str) -> bool {
-    outcome.flags.iter().any(|flag| flag == word)
 }
 
 /// `figure` is between these shares of `truth`.

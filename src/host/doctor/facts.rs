@@ -5,7 +5,6 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::libraries;
 use super::rdma::{self, Device};
 use crate::host::counters::units;
 use crate::host::sysfs;
@@ -57,9 +56,9 @@ impl Facts {
     /// Looks at this process and its host. Call it before pinning any thread.
     pub fn gather(host: &str, mpi_library: &str) -> Self {
         let mut facts = Self { host: host.into(), ..Self::under(Path::new("/"), mpi_library) };
-        facts.psm2_library = libraries::psm2_loads();
+        facts.psm2_library = crate::transport::inventory::psm2_loads();
         #[cfg(feature = "verbs")]
-        facts.devices.iter_mut().for_each(libraries::ask_verbs);
+        facts.devices.iter_mut().for_each(rdma::ask_verbs);
         facts
     }
 

@@ -2,7 +2,6 @@
 
 mod checks;
 mod facts;
-mod libraries;
 mod rdma;
 mod rows;
 #[cfg(test)]

@@ -128,3 +128,16 @@ fn port(root: &Path, device: &Path, number: &str) -> Option<Port> {
         gids,
     })
 }
+
+/// Adds the ports' MTUs, or notes that libibverbs has no driver for the device.
+#[cfg(feature = "verbs")]
+pub fn ask_verbs(device: &mut Device) {
+    if device.obstacle.is_some() {
+        return;
+    }
+    let ports: Vec<_> = device.ports.iter().map(|port| port.number).collect();
+    match crate::transport::inventory::verbs_mtus(&device.name, &ports) {
+        Some(mtus) => device.ports.iter_mut().zip(mtus).for_each(|(port, mtu)| port.mtu = mtu),
+        None => device.obstacle = Some(Obstacle::NoProvider),
+    }
+}

@@ -1,0 +1,76 @@
+//! A record as text for people: what a run prints, and `show`.
+
+mod columns;
+mod contest;
+mod details;
+mod figures;
+mod header;
+mod links;
+mod sheet;
+
+use itertools::Itertools;
+
+use crate::record::{Links, Outcome, Record};
+use crate::units;
+use crate::{limits, points, text};
+use sheet::Page;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub per_rank: bool,
+    pub markdown: bool,
+}
+
+/// The whole record.
+pub fn record(record: &Record, style: Style) -> String {
+    let steps = record.results.iter().map(|outcome| outcome.step).sorted().dedup();
+    let mut all: String = steps.map(|index| step(record, index, style)).collect();
+    all += &verdicts(record, style);
+    all.extend(points::incompleteness(record).map(|why| text::paragraph(&format!("Note: {why}."))));
+    all
+}
+
+/// One step's header and tables.
+pub fn step(record: &Record, index: usize, style: Style) -> String {
+    let outcomes = record.results.iter().filter(|outcome| outcome.step == index).collect_vec();
+    let (measured, skipped): (Vec<&Outcome>, Vec<_>) =
+        outcomes.iter().partition(|it| points::median(it).is_some());
+    let mut page = Page::new(style.markdown);
+    header::write(&mut page, record, index, &outcomes, &measured);
+    for (_, outcomes) in points::grouped(measured.iter().copied(), |outcome| outcome.measure) {
+        figures::write(&mut page, record, &outcomes, style.per_rank);
+        outcomes
+            .iter()
+            .for_each(|outcome| links::write(&mut page, record, outcome, style.per_rank));
+    }
+    contest::write(&mut page, &measured);
+    for (why, outcomes) in points::grouped(skipped, |outcome| outcome.skipped.as_deref()) {
+        let which = match outcomes[..] {
+            [only] => only.label(),
+            _ if measured.is_empty() => units::counted(outcomes.len(), "point"),
+            _ => format!("{} points, from {}", outcomes.len(), outcomes[0].label()),
+        };
+        page.paragraph(&format!("Skipped {which}: {}.", why.unwrap_or("it has no samples")));
+    }
+    page.finish()
+}
+
+/// The suspects and the limits, which end a run's output.
+pub fn verdicts(record: &Record, style: Style) -> String {
+    let mut page = Page::new(style.markdown);
+    for suspect in &record.suspects {
+        page.paragraph(&format!("Suspect: {}.", suspect.reason));
+    }
+    let is_judged = |it: &Outcome| {
+        it.description.links == Some(Links::All)
+            && it.links.len() > 1
+            && record.run.steps.get(it.step).is_some_and(|step| step.complete)
+    };
+    if record.suspects.is_empty() && record.results.iter().any(is_judged) {
+        page.paragraph("No suspects: no host or link stays slower than its like.");
+    }
+    if !record.checks.is_empty() {
+        page.verbatim(&limits::table(record));
+    }
+    page.finish()
+}

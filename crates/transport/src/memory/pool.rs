@@ -1,0 +1,57 @@
+//! Equal buffers that stay registered between uses.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::buffer::Store;
+use super::domain::Allocation;
+use super::{Access, Backing, Buffer, CACHE_LINE, Domains, PAGE};
+use crate::{Result, refused};
+
+/// Equal buffers under one registration. Clones share them.
+///
+/// A buffer comes back when its last clone or view is dropped, on any thread.
+#[derive(Clone)]
+pub struct Pool {
+    store: Arc<Store>,
+    stride: usize,
+    buffer_len: usize,
+}
+
+impl Pool {
+    /// `count` zeroed buffers of `buffer_len` bytes. Those of a page or more are page-aligned.
+    pub fn new(count: usize, buffer_len: usize, domains: &Domains) -> Result<Self> {
+        let alignment = if buffer_len < PAGE { CACHE_LINE } else { PAGE };
+        let stride = buffer_len.max(1).checked_next_multiple_of(alignment);
+        let total = stride.and_then(|stride| stride.checked_mul(count)).filter(|&total| total > 0);
+        let total = total.ok_or_else(|| {
+            refused!("cannot make a pool of {count} buffers of {buffer_len} bytes")
+        })?;
+        let store =
+            Store::new(Allocation::new(total, &Backing::Heap, Access::Local, domains)?, count);
+        store.shelf.stock().numbers.extend((0..count).rev());
+        Ok(Self { store, stride: total / count, buffer_len })
+    }
+
+    /// A buffer, once there is one.
+    #[inline]
+    pub fn take(&self) -> Buffer {
+        loop {
+            if let Some(buffer) = self.take_timeout(Duration::MAX) {
+                return buffer;
+            }
+        }
+    }
+
+    /// A buffer, if there is one within `timeout`.
+    #[inline]
+    pub fn take_timeout(&self, timeout: Duration) -> Option<Buffer> {
+        let number = self.store.shelf.take(timeout)?;
+        Some(Buffer::first_view(self.store.clone(), number, number * self.stride, self.buffer_len))
+    }
+
+    /// How many buffers are in the pool now.
+    pub fn available(&self) -> usize {
+        self.store.shelf.stock().numbers.len()
+    }
+}

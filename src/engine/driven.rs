@@ -1,0 +1,185 @@
+//! The engine as a pattern's driver sees it.
+
+use super::findings::Role;
+use super::measurement::{Measurement, OwnSamples};
+use super::visit::{Resources, Visit};
+use crate::pattern::{Brief, Driver, Engine, Measured, Part, Request, Summary};
+use crate::record::{LinkOutcome, Suspect};
+use crate::stats::Series;
+use crate::{Error, Result};
+
+/// The fewest samples of each link, unless `--reps` says otherwise or they take `LONG_ENOUGH`.
+const SAMPLES: u64 = 3;
+const LONG_ENOUGH: f64 = 3.0;
+const MOST_SAMPLES_IN_PASS: u64 = 512;
+
+struct Driven<'a, 'b> {
+    point: &'b mut Measurement<'a>,
+    resources: &'b mut Resources,
+    budget: f64,
+    /// When the point was last put into the record.
+    saved: Option<f64>,
+}
+
+/// Gives, at rank 0, whom the driver suspects.
+pub(super) fn run(
+    driver: &dyn Driver,
+    resources: &mut Resources,
+    point: &mut Measurement,
+    budget: f64,
+) -> Result<Vec<Suspect>> {
+    let mut engine = Driven { point, resources, budget, saved: None };
+    let found = driver.drive(&mut engine)?;
+    engine.publish(&found).map(|()| found.suspects)
+}
+
+impl<'a> Engine<'a> for Driven<'a, '_> {
+    fn brief(&self) -> Brief<'a> {
+        let Measurement { scope, spec, .. } = *self.point;
+        Brief {
+            control: scope.group.control,
+            world: &scope.group.world,
+            ranks: &scope.group.ranks,
+            seed: scope.job.seed,
+            measure: spec.variant.measure(),
+            budget: self.budget,
+            watch: scope.step.watch(spec),
+        }
+    }
+
+    fn measure(&mut self, request: Request) -> Result<Measured> {
+        (self.point.partner, self.point.timeout) = (request.partner, request.timeout);
+        let measured = self.measure_until_sure(request);
+        match measured {
+            Err(Error::Link(_)) => self.resources.connections.leave_group(true),
+            _ => self.resources.connections.release(),
+        }
+        let mut measured = measured?;
+        let own = measured.links.pop().map(Wire::of);
+        let links = self.brief().control.gather(&own).into_iter().flatten().map(Wire::link);
+        Ok(Measured { links: links.collect(), ..measured })
+    }
+
+    fn progress(&mut self, place: &str) {
+        self.resources.progress(self.point.scope, place);
+    }
+
+    /// Rank 0 copies all links each time, so a long run saves less and less often.
+    fn save(&mut self, summary: &Summary) -> Result<()> {
+        let now = self.resources.clock;
+        if self.saved.is_some_and(|then| now - then <= (now / 20.0).max(1.0)) {
+            return Ok(());
+        }
+        self.saved = Some(now);
+        self.publish(summary)
+    }
+}
+
+impl Driven<'_, '_> {
+    fn publish(&mut self, summary: &Summary) -> Result<()> {
+        if self.point.role.name != Part::IDLE {
+            self.point.role = Role { name: "member".into(), keeps_time: true, ..Role::default() };
+        }
+        self.point.publish(Some(summary))
+    }
+
+    /// A link that misses a limit takes the figure of a second measurement.
+    fn measure_until_sure(
+        &mut self,
+        Request { seconds, is_retest, .. }: Request,
+    ) -> Result<Measured> {
+        let (Measurement { scope, spec, .. }, Brief { control, watch, .. }) =
+            (&*self.point, self.brief());
+        let (limits, point) = (&scope.step.limits, scope.step.outcome(spec));
+        let first = self.measure_once(seconds, is_retest)?;
+        let mut judging = limits.iter().filter(|limit| limit.applies_to(&point));
+        let misses =
+            first.links.first().is_some_and(|link| judging.any(|it| !it.admits_link(link)));
+        if is_retest || limits.is_empty() || !control.any(misses, || ()) {
+            return Ok(first);
+        }
+        let second = self.measure_once(seconds.max(watch), true)?;
+        Ok(if misses || !self.point.spec.is_pairwise() { second } else { first })
+    }
+
+    /// The links are only this rank's own.
+    fn measure_once(&mut self, seconds: f64, is_retest: bool) -> Result<Measured> {
+        let (point, resources) = (&mut *self.point, &mut *self.resources);
+        let before = (point.evidence.timed, point.evidence.timed_seconds, point.own.clone());
+        point.verify_first(resources)?;
+        point.choose_window(resources)?;
+        let measured = point.visit(resources, point.timed_shape(), |point, visit| {
+            point.choose_batch(visit)?;
+            sample(point, visit, seconds)
+        })?;
+        point.verify_briefly(resources, 0.0)?;
+        if is_retest {
+            (point.evidence.timed, point.evidence.timed_seconds, point.own) = before;
+        }
+        Ok(measured)
+    }
+}
+
+fn sample(point: &mut Measurement, visit: &mut Visit, least_seconds: f64) -> Result<Measured> {
+    let (mut headlines, mut own) = (Series::new(1024), OwnSamples::new(1024));
+    let (mut messages, mut seconds, mut taken) = (0, 0.0, 0);
+    let each = point.pace.iteration_seconds * point.pace.batch as f64;
+    let fewest = SAMPLES.min((LONG_ENOUGH / each).ceil() as u64);
+    let enough = fewest.max((least_seconds / each).ceil() as u64);
+    let wanted = point.spec.reps.unwrap_or(if point.has_no_partner() { 1 } else { enough });
+    let sends = point.partner.is_some_and(|it| it.leads) || visit.workers.role.timed_by.is_some();
+    while point.for_any_pair(taken < wanted) {
+        let count = wanted.saturating_sub(taken).min(MOST_SAMPLES_IN_PASS);
+        let samples = point.sample(visit, count as usize, f64::INFINITY)?;
+        taken += samples.own.len() as u64;
+        for sample in &samples.job {
+            headlines.push(sample.headline);
+            (messages, seconds) = (messages + sample.tally.sent, seconds + sample.span);
+        }
+        own.extend(&samples.own);
+        // A rank's rate is that of what it sends, or a slow partner's would be held against it.
+        if !point.is_rate() || sends {
+            point.own.extend(&samples.own);
+        }
+    }
+    let (bytes, is_rate) = (point.evidence.bytes_per_message(), point.is_rate());
+    let sustained = own.sustained().filter(|_| is_rate);
+    let link = point.partner.filter(|_| sends).zip(own.times.summary());
+    let link = link.map(|(partner, time)| LinkOutcome {
+        from: point.scope.group.world.rank,
+        to: partner.rank,
+        time: time.median,
+        bytes_per_second: bytes / time.median,
+        best_time: is_rate.then_some(time.min),
+        sustained_messages_per_second: sustained,
+        sustained_bytes_per_second: sustained.map(|rate| rate * bytes),
+        window: point.used_window().map(|window| window as u32),
+    });
+    let median = headlines.summary().map_or(0.0, |time| time.median);
+    Ok(Measured { median, sustained: seconds / messages as f64, links: link.into_iter().collect() })
+}
+
+/// A link with all its fields, which the record's form leaves out where they are absent.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Wire([usize; 2], [f64; 2], [Option<f64>; 3], Option<u32>);
+
+impl Wire {
+    fn of(it: LinkOutcome) -> Self {
+        let rates = [it.best_time, it.sustained_messages_per_second, it.sustained_bytes_per_second];
+        Self([it.from, it.to], [it.time, it.bytes_per_second], rates, it.window)
+    }
+
+    fn link(self) -> LinkOutcome {
+        let Self([from, to], [time, bytes_per_second], [best_time, messages, bytes], window) = self;
+        LinkOutcome {
+            from,
+            to,
+            time,
+            bytes_per_second,
+            best_time,
+            sustained_messages_per_second: messages,
+            sustained_bytes_per_second: bytes,
+            window,
+        }
+    }
+}
