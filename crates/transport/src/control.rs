@@ -59,11 +59,11 @@ pub struct Control {
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("plain data")
+    postcard::to_vec(value).expect("plain data")
 }
 
 fn decode<T: DeserializeOwned>(bytes: impl AsRef<[u8]>) -> T {
-    let value = postcard::from_bytes(bytes.as_ref());
+    let value = postcard::from_bytes_exact(bytes.as_ref());
     or_end_job(value.map_err(|why| failed!("a control message is damaged: {why}")))
 }
 

@@ -192,7 +192,7 @@ mod tests {
         let sent = (0..10_000).map(|rank| {
             report(vec![(rank + 5000) % 10_000], if rank == 777 { 2.0 } else { 1.0 }, false)
         });
-        let bytes = sent.map(|report| postcard::to_stdvec(&report).unwrap()).collect_vec();
+        let bytes = sent.map(|report| postcard::to_vec(&report).unwrap()).collect_vec();
         assert!(bytes.iter().all(|bytes| bytes.len() < 512));
         let (mut outcome, mut findings) = (Outcome::default(), Findings::default());
         ranks(

@@ -175,7 +175,7 @@ fn totals_never_lack_a_part() {
         reading("b", Ok(2.0)),
         reading("c (user only)", Ok(2.0)),
     ];
-    merge(&mut sum, postcard::from_bytes(&postcard::to_stdvec(&more).unwrap()).unwrap());
+    merge(&mut sum, postcard::from_bytes(&postcard::to_vec(&more).unwrap()).unwrap());
     let totals: Vec<_> = sum.into_iter().map(|reading| reading.total.ok()).collect();
     assert_eq!(totals, [Some(3.0), None, None]);
 }

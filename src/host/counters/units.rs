@@ -130,5 +130,5 @@ impl Unit {
 pub fn split_term(term: &str) -> Option<(&str, u64)> {
     let (name, value) = term.split_once('=').unwrap_or((term, "1"));
     let (digits, radix) = value.strip_prefix("0x").map_or((value, 10), |digits| (digits, 16));
-    Some((name, u64::from_str_radix(digits, radix).ok()?)).filter(|_| !name.is_empty())
+    (!name.is_empty()).then_some((name, u64::from_str_radix(digits, radix).ok()?))
 }

@@ -131,7 +131,7 @@ fn ten_thousand_unlike_hosts_give_a_short_report() {
 fn this_machines_facts_survive_the_trip_to_rank_0() {
     for facts in [Facts::gather("here", "Some MPI"), host("a", &[])] {
         assert!(!facts.allowed_cpus.is_empty());
-        let sent = postcard::to_stdvec(&facts).unwrap();
+        let sent = postcard::to_vec(&facts).unwrap();
         assert_eq!(postcard::from_bytes::<Facts>(&sent).unwrap(), facts);
     }
 }

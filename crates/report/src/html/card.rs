@@ -1,6 +1,6 @@
 //! The parts of the page: points, and the cards that show them.
 
-use maud::{Markup, PreEscaped, Render, html};
+use maud::{Html, Output, ToHtml, html};
 use serde_json::Value;
 
 use crate::points::{distinct, grouped};
@@ -75,9 +75,9 @@ pub fn outcomes<'a>(points: &[Point<'a>]) -> Vec<&'a Outcome> {
     points.iter().map(|point| point.outcome).collect()
 }
 
-impl Render for Card {
-    fn render(&self) -> Markup {
-        html! {
+impl ToHtml for Card {
+    fn append_html_to(&self, output: &mut Output) {
+        output.push(html! {
             figure {
                 .heading {
                     h3 { (self.title) }
@@ -93,10 +93,10 @@ impl Render for Card {
                 @for (_, figure) in &self.views {
                     // Without a `<`, no text in the JSON can end the script.
                     script type="application/json" {
-                        (PreEscaped(figure.to_string().replace('<', "\\u003c")))
+                        (Html::from_already_escaped(figure.to_string().replace('<', "\\u003c")))
                     }
                 }
             }
-        }
+        });
     }
 }

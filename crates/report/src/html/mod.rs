@@ -8,7 +8,7 @@ mod ranks;
 mod steps;
 mod tables;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use self::card::{Card, Point};
 use crate::points;
@@ -40,7 +40,7 @@ pub fn render(records: &[(String, Record)]) -> Result<String> {
     let charts = |cards: Vec<Card>| {
         (!cards.is_empty()).then(|| html! { .cards { @for card in &cards { (card) } } })
     };
-    let section = |id: &str, heading: &str, body: Option<Markup>| {
+    let section = |id: &str, heading: &str, body: Option<Html>| {
         Some((id.to_owned(), heading.to_owned(), body?))
     };
     let mut sections = vec![
@@ -72,7 +72,7 @@ pub fn render(records: &[(String, Record)]) -> Result<String> {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 title { "rankbench: " (labels) }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("page.css"))) }
             }
             body {
                 header { h1 { "rankbench" } p { (labels) } }
@@ -83,8 +83,8 @@ pub fn render(records: &[(String, Record)]) -> Result<String> {
                         section id=(id) { h2 { (heading) } (body) }
                     }
                 }
-                script { (PreEscaped(include_str!("../../vendor/plotly/plotly-cartesian.min.js"))) }
-                script { (PreEscaped(include_str!("page.js"))) }
+                script { (Html::from_already_escaped_const(include_str!("../../vendor/plotly/plotly-cartesian.min.js"))) }
+                script { (Html::from_already_escaped_const(include_str!("page.js"))) }
             }
         }
     };

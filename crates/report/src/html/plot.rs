@@ -1,6 +1,6 @@
 //! Plotly figures as JSON. What all figures share is in `page.js`.
 
-use maud::Render;
+use maud::ToHtml;
 use serde_json::{Value, json};
 
 use crate::points::Quantity;
@@ -15,7 +15,7 @@ const SYMBOLS: [&str; 7] =
 
 /// Text that Plotly shows as it is, although it reads tags and entities.
 pub fn literal(text: &str) -> String {
-    text.render().into_string().replace("&quot;", "\"")
+    text.to_html().into_string().replace("&quot;", "\"")
 }
 
 /// `value` to the four digits that reports show.

@@ -1,6 +1,6 @@
 //! The parts of the page that are text: verdicts, figures and the set-up.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::card::{Point, outcomes};
 use crate::points::{self, Quantity, distinct, grouped};
@@ -9,7 +9,7 @@ use crate::units::{self, counted, some_of};
 use crate::{figures, limits, setup};
 
 /// A banner for each run, then what failed, then what to bear in mind.
-pub fn verdicts(records: &[(String, Record)]) -> Markup {
+pub fn verdicts(records: &[(String, Record)]) -> Html {
     html! {
         @for (label, record) in records {
             @let (passed, failed): (Vec<_>, Vec<_>) = record.checks.iter().partition(|c| c.passed);
@@ -71,7 +71,7 @@ fn caveats(record: &Record) -> Vec<String> {
     flagged.chain(skipped).collect()
 }
 
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Markup {
+fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Html {
     html! {
         .scroll { table {
             thead { tr { @for name in header { th { (name) } } } }
@@ -80,13 +80,13 @@ fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Markup {
     }
 }
 
-fn checks(record: &Record, checks: &[&Check]) -> Markup {
+fn checks(record: &Record, checks: &[&Check]) -> Html {
     let rows = checks.iter().map(|check| limits::cells(record, check).into());
     table(&["Limit", "Worst", "Point", "Hosts"], rows)
 }
 
 /// Every headline and further figure, in a folded table for each pattern.
-pub fn figures(points: &[Point]) -> Markup {
+pub fn figures(points: &[Point]) -> Html {
     html! {
         @for (pattern, points) in grouped(points.iter().copied(), |point| &point.outcome.pattern) {
             details {
@@ -97,7 +97,7 @@ pub fn figures(points: &[Point]) -> Markup {
     }
 }
 
-fn figures_of(points: &[Point]) -> Markup {
+fn figures_of(points: &[Point]) -> Html {
     let further = figures::measured(&outcomes(points));
     let row = |point: &Point| {
         let (outcome, quantity) = (point.outcome, Quantity::of(point.outcome));
@@ -120,7 +120,7 @@ fn figures_of(points: &[Point]) -> Markup {
 }
 
 /// A column for each run, with the facts in which they differ marked.
-pub fn setup(records: &[(String, Record)]) -> Markup {
+pub fn setup(records: &[(String, Record)]) -> Html {
     html! {
         .scroll { table {
             thead { tr { th {} @for (label, _) in records { th { (label) } } } }
@@ -144,7 +144,7 @@ pub fn setup(records: &[(String, Record)]) -> Markup {
     }
 }
 
-fn steps(record: &Record) -> Markup {
+fn steps(record: &Record) -> Html {
     html! {
         @for step in &record.run.steps {
             p {

@@ -92,7 +92,7 @@ impl Exposed {
                 continue;
             }
             // The rest of the word may belong to someone else, so it is changed atomically.
-            let _always_updated = word.fetch_update(Relaxed, Relaxed, |old| {
+            let _always_updated = word.try_update(Relaxed, Relaxed, |old| {
                 let mut new = old.to_ne_bytes();
                 new[bytes.clone()].copy_from_slice(part);
                 Some(u64::from_ne_bytes(new))

@@ -126,7 +126,7 @@ fn a_descriptor_has_a_key_per_device_and_survives_sending() {
     let remote = region.remote().last(8).unwrap();
     let key_len = |device| remote.key(device).map(|key| key.0.len());
     assert_eq!([0, 1, 2].map(key_len), [Some(10), Some(20), None]);
-    let sent: Remote = postcard::from_bytes(&postcard::to_stdvec(&remote).unwrap()).unwrap();
+    let sent: Remote = postcard::from_bytes(&postcard::to_vec(&remote).unwrap()).unwrap();
     assert_eq!(sent, region.last(8).unwrap().remote());
     drop(region);
     assert_eq!(device.0.load(Relaxed), 0);

@@ -76,7 +76,8 @@ impl ControlPlane for SimulatedPlane {
     }
 
     fn gather(&self, bytes: &[u8], idle: &mut dyn FnMut()) -> Vec<Vec<u8>> {
-        Some(self.all_gather(bytes, idle)).filter(|_| self.place().0 == 0).unwrap_or_default()
+        let all = self.all_gather(bytes, idle);
+        if self.place().0 == 0 { all } else { vec![] }
     }
 
     fn exchange(&self, outgoing: &[(usize, Vec<u8>)], idle: &mut dyn FnMut()) -> Vec<Vec<u8>> {
