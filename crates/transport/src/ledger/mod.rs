@@ -3,24 +3,22 @@
 //! This is the unsafe layer that every transport shares. The slots of a window alias unless they
 //! rotate, so they are raw pointers; a slice is made only of a slot that nothing else is using.
 
+mod operations;
+mod records;
+
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
 
+use self::operations::Ring;
+pub use self::records::Span;
 use crate::backoff::{Backoff, Silence};
 use crate::content::Checker;
 use crate::layout::{Layout, Slots};
 use crate::memory::{Buffer, Exposed, PAGE, View};
 use crate::{Error, Landing, Link, LinkError, Pulse, Result, Tally, Wiring, failed};
-
-/// A record in the ledger's source region.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub offset: usize,
-    pub len: usize,
-}
 
 /// Slots in a row.
 pub(super) struct Run {
@@ -47,13 +45,6 @@ struct Account {
     number: usize,
     pulse: Pulse,
     silence: Silence,
-}
-
-/// The one-sided operations in flight, which use link 0's send slots as a ring.
-#[derive(Default)]
-struct Ring {
-    next: usize,
-    in_flight: usize,
 }
 
 /// An endpoint's buffers and counts.
@@ -403,93 +394,6 @@ impl Ledger {
     /// Keeps the memory for ever, for a library that cannot be made to let go of it.
     pub(super) fn leak(&self) {
         std::mem::forget((self.memory.clone(), self.source.clone()));
-    }
-}
-
-/// Records and one-sided operations, both on link 0.
-impl Ledger {
-    /// A record's place in the source region, which nothing writes.
-    #[inline(always)]
-    pub(super) fn record(&self, span: Span) -> Result<*const u8> {
-        let inside = |source: &&Buffer| span.offset.saturating_add(span.len) <= source.len();
-        let source = self.source.as_ref().filter(inside).ok_or_else(|| self.misuse(0))?;
-        Ok(source.as_ptr().wrapping_add(span.offset))
-    }
-
-    /// Copies records into the slot of the `index`-th message of the next window.
-    #[inline(always)]
-    pub fn pack(&mut self, index: usize, records: &[Span]) -> Result<()> {
-        let (sends, len) =
-            (self.accounts[0].sends, records.iter().fold(0, |sum, it| it.len.saturating_add(sum)));
-        if len > self.size || index >= sends.count || sends.posted + self.ring.in_flight > 0 {
-            return Err(self.misuse(0));
-        }
-        records.iter().try_fold(self.slot(sends, index), |to, &span| {
-            // SAFETY: the record is in the source, the records fit the slot, and no send is posted.
-            unsafe { to.copy_from_nonoverlapping(self.record(span)?, span.len) };
-            Ok::<_, Error>(to.wrapping_add(span.len))
-        })?;
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub fn operations_in_flight(&self) -> usize {
-        self.ring.in_flight
-    }
-
-    /// An atomic works on a word, and needs a slot of its own for the result.
-    #[inline(always)]
-    pub(super) fn has_atomic_slots(&self) -> bool {
-        self.size == size_of::<u64>() && self.stride > 0
-    }
-
-    /// Takes the next `count` slots of the ring.
-    #[inline(always)]
-    pub(super) fn take_operation_slots(
-        &mut self,
-        count: usize,
-    ) -> Result<impl FnMut() -> *mut u8 + use<>> {
-        let (sends, stride, mut index) = (self.accounts[0].sends, self.stride, self.ring.next);
-        if count > sends.count - self.ring.in_flight || sends.posted > 0 {
-            return Err(self.misuse(0));
-        }
-        self.ring.in_flight += count;
-        self.ring.next = (index + count).checked_sub(sends.count).unwrap_or(index + count);
-        let first = self.slot(sends, 0);
-        Ok(move || {
-            let slot = first.wrapping_add(index * stride);
-            index = if index + 1 == sends.count { 0 } else { index + 1 };
-            slot
-        })
-    }
-
-    /// What the operation that was reaped last brought back, if the slots rotate.
-    pub fn last_result(&mut self) -> Option<&mut [u8]> {
-        let free = self.accounts[0].sends.count - self.ring.in_flight;
-        self.free_slots(free.checked_sub(1)?).next()
-    }
-
-    /// # Safety
-    /// The oldest `count` operations have completed.
-    #[inline(always)]
-    pub(super) unsafe fn operations_completed(&mut self, count: usize) {
-        self.ring.in_flight -= count;
-        self.tally.add_local(count as u64, self.size);
-        self.done(0);
-    }
-
-    /// The free slots, from `ahead` places after the next that an operation will take. They come in
-    /// the order of their last use, so the latest completions are the furthest ahead.
-    #[inline(always)]
-    pub fn free_slots(&mut self, ahead: usize) -> impl Iterator<Item = &mut [u8]> {
-        let (sends, stride, size) = (self.accounts[0].sends, self.stride, self.size);
-        assert!(stride > 0 && sends.posted == 0, "the slots rotate, and carry no messages");
-        let (first, next) = (self.slot(sends, 0), self.ring.next);
-        (next.saturating_add(ahead)..next + sends.count - self.ring.in_flight).map(move |index| {
-            let slot = first.wrapping_add(index.checked_sub(sends.count).unwrap_or(index) * stride);
-            // SAFETY: the slots rotate, each comes once, and none of these is in flight.
-            unsafe { std::slice::from_raw_parts_mut(slot, size) }
-        })
     }
 }
 
