@@ -1,3 +1,8 @@
+use std::collections::HashSet;
+use std::path::Path;
+use std::rc::Rc;
+
+use itertools::Itertools;
 use rankbench::options::{self, Counts};
 use rankbench::pattern::{
     About, Brief, Context, Driver, Engine, Headline, Pattern, Request, Summary, Variant, Windowing,
@@ -6,7 +11,9 @@ use rankbench::pattern::{
 use rankbench::record::{Links, Measure};
 use rankbench::schedule::{Partner, Tournament};
 use rankbench::transport::Capability;
-use rankbench::{Result, clap, diagnosis, failed, kernel};
+use rankbench::{Error, Result, clap, kernel};
+
+use super::survey::{Layout, Memory, Survey, TopologyOption};
 
 #[derive(clap::Args)]
 pub struct AllPairs {
@@ -22,6 +29,8 @@ pub struct AllPairs {
     /// The size for latency; --sizes is for bandwidth
     #[arg(long, value_name = "SIZE", default_value = "8", value_parser = options::size)]
     latency_size: u64,
+    #[command(flatten)]
+    topology: TopologyOption,
     #[command(flatten)]
     windowing: Windowing,
 }
@@ -39,11 +48,14 @@ impl Pattern for AllPairs {
 
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
         let Self { serial, per_host, .. } = *self;
-        let mut variants = vec![];
+        let (mut variants, shared) =
+            (vec![], Rc::new((Layout::new(&self.topology), Memory::default())));
         for rounds in Counts::each(&self.rounds) {
             let driven = |variant: Variant, measure: Measure| {
-                let variant =
-                    variant.driven_by(EveryLink(Tournament { serial, per_host, most: rounds }));
+                let variant = variant.driven_by(EveryLink(
+                    Tournament { serial, per_host, most: rounds },
+                    shared.clone(),
+                ));
                 variant
                     .choice("measure", measure)
                     .param("serial", serial)
@@ -63,60 +75,78 @@ impl Pattern for AllPairs {
     }
 }
 
-struct EveryLink(Tournament);
+struct EveryLink(Tournament, Rc<(Layout, Memory)>);
 
 impl Driver for EveryLink {
     fn links(&self) -> Links {
         Links::All
     }
 
+    fn survives_dead_links(&self) -> bool {
+        true
+    }
+
+    fn input(&self) -> Option<&Path> {
+        self.1.0.file()
+    }
+
     fn check(&self, world: &World, seed: u64) -> Result<()> {
-        self.0.pairings(world, seed).map(drop)
+        self.0.pairings(world, seed).and_then(|_| self.1.0.check(world))
     }
 
     fn drive(&self, engine: &mut dyn Engine) -> Result<Summary> {
-        let Brief { world, seed, measure, budget, watch, .. } = engine.brief();
+        let Brief { control, world, seed, measure, budget, watch, .. } = engine.brief();
+        let (mut survey, all) =
+            (Survey::new(engine, &self.1.0, false)?, self.0.pairings(world, seed)?.1);
+        survey.reach(&self.1.1, |site| {
+            let pairs = all.flatten().collect_vec();
+            let members: HashSet<_> = pairs.iter().flatten().collect();
+            site.lost.extend((0..world.size()).filter(|rank| !members.contains(rank)));
+            pairs
+        })?;
+        let dead = control.broadcast(0, || survey.site.dead.clone());
         let (count, pairings) = self.0.pairings(world, seed)?;
         let reversals = if measure == Measure::Rate { &[false, true][..] } else { &[false] };
         // A limit judges every link.
         let seconds = watch.max(budget / (count * reversals.len()) as f64);
-        let mut found = Summary::default();
-        for (pairs, number) in pairings.zip(1..) {
-            engine
-                .progress(&format!("{}, pairing {number} of {count}", options::name_of(&measure)));
-            let partner = Partner::among(pairs, world.rank);
-            for is_reversed in reversals {
-                let partner = partner.map(|it| Partner { leads: it.leads ^ is_reversed, ..it });
-                let links =
-                    engine.measure(Request { partner, seconds, ..Request::default() })?.links;
-                found.times.extend(links.iter().map(|link| link.time));
-                found.links.extend(links);
-            }
-            engine.save(&found)?;
+        for (mut pairs, number) in pairings.zip(1..) {
+            let place = format!("{}, pairing {number} of {count}", options::name_of(&measure));
+            survey.engine.progress(&place);
+            pairs.retain(|pair| !dead.contains(pair));
+            reversals.iter().try_for_each(|&it| play(&mut survey, &mut pairs, it, seconds))?;
+            survey.engine.save(&survey.summary)?;
         }
-        judge(engine, found, seconds)
+        survey.conclude()
     }
 }
 
-/// Rank 0 judges the links, and calls out each one that it wants measured on its own.
-fn judge(engine: &mut dyn Engine, mut found: Summary, seconds: f64) -> Result<Summary> {
-    let Brief { control, ranks, measure, .. } = engine.brief();
-    let mut alone = |pair: [usize; 2]| {
-        engine.progress("measuring suspects again");
-        let partner = Partner::among([pair], control.rank);
-        engine.measure(Request { partner, seconds, is_retest: true, timeout: None })
-    };
-    if control.rank > 0 {
-        while let Some(pair) = control.broadcast(0, || None) {
-            alone(pair)?;
+/// Measures the pairs at once, and again without any that die.
+fn play(
+    survey: &mut Survey,
+    pairs: &mut Vec<[usize; 2]>,
+    is_reversed: bool,
+    seconds: f64,
+) -> Result<()> {
+    let Brief { control, measure, timeout, shares_control, .. } = survey.engine.brief();
+    // A timeout makes waits poll, which would add to a library's latency.
+    let timeout = (measure == Measure::Rate || !shares_control).then_some(timeout / 2);
+    while !pairs.is_empty() {
+        let partner = Partner::among(pairs.iter().copied(), control.rank);
+        let partner = partner.map(|it| Partner { leads: it.leads ^ is_reversed, ..it });
+        match survey.engine.measure(Request { partner, seconds, timeout }) {
+            Err(Error::Link(failure)) => {
+                let has_failed = |pair: &mut [usize; 2]| {
+                    failure.links.as_flattened().contains(&control.job_rank(pair[0]))
+                };
+                survey.bury(&pairs.extract_if(.., has_failed).collect_vec());
+            }
+            measured => {
+                let links = measured?.links;
+                survey.summary.times.extend(links.iter().map(|link| link.time));
+                survey.summary.links.extend(links);
+                break;
+            }
         }
-        return Ok(found);
     }
-    found.suspects = diagnosis::judge(&mut found.links, ranks, measure, |from, to| {
-        control.broadcast(0, || Some([from, to]));
-        alone([from, to])?.links.pop().ok_or_else(|| failed!("the pair's leader keeps no time"))
-    })?;
-    control.broadcast(0, || None::<[usize; 2]>);
-    found.times = found.links.iter().map(|link| link.time).collect();
-    Ok(found)
+    Ok(())
 }

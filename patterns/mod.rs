@@ -4,6 +4,7 @@ mod all_pairs;
 mod bandwidth;
 mod bisection;
 mod collectives;
+mod diagnose;
 mod fan_in;
 mod fan_out;
 mod one_sided;
@@ -11,6 +12,7 @@ mod ping_pong;
 mod probe;
 mod registration;
 mod scatter_gather;
+mod survey;
 
 use rankbench::pattern::Registry;
 
@@ -22,6 +24,7 @@ pub fn built_in() -> Registry {
         .with::<fan_in::FanIn>()
         .with::<fan_out::FanOut>()
         .with::<probe::Probe>()
+        .with::<diagnose::Diagnose>()
         .with::<all_pairs::AllPairs>()
         .with::<bisection::Bisection>()
         .with::<one_sided::Write>()

@@ -1,5 +1,5 @@
-//! Benchmarks for cluster interconnects: named communication patterns over MPI, RDMA verbs and
-//! PSM2, with statistics for each rank and for the job.
+//! Benchmarks for cluster interconnects: named communication patterns over MPI, RDMA verbs, PSM2
+//! and TCP, with statistics for each rank and for the job.
 //!
 //! To add a pattern, implement [`pattern::Pattern`], add it to [`patterns::built_in`] with
 //! [`pattern::Registry::with`], and hand that to [`cli::main`]. `examples/ring.rs` does so with

@@ -6,12 +6,7 @@ mod support;
 
 use itertools::Itertools;
 use rankbench::record::{Outcome, Record};
-use support::{Ran, Scratch, across_hosts, assert_near};
-
-/// The payload that TCP carries on a cable, in bytes a second.
-fn payload(megabits: f64) -> f64 {
-    megabits * 1e6 / 8.0 * 1448.0 / 1514.0
-}
+use support::{Ran, Scratch, across_hosts, assert_near, payload};
 
 /// Runs rankbench with a rank on each host, after `setup`.
 fn run(fabric: &str, hosts: usize, setup: &str, arguments: &str) -> Option<(Ran, Record)> {
@@ -115,6 +110,20 @@ fn no_link_reads_above_its_cable() {
         for link in &outcome.links {
             assert_near(link.sustained_bytes_per_second, cable, [0.1, 1.02]);
         }
+    }
+}
+
+#[test]
+fn tcp_takes_the_interface_that_is_named() {
+    for (options, megabits) in
+        [("", 100.0), ("--interface ETH1", 40.0), ("--interface 10.77.1.0/24", 40.0)]
+    {
+        let arguments = format!("bandwidth --transport tcp --sizes 32K {options}");
+        let Some(outcome) = point("--rails 2 --cable 100", 2, "cable node1.1 out 40", &arguments)
+        else {
+            return;
+        };
+        assert_near(outcome.sustained_bytes_per_second, payload(megabits), [0.8, 1.02]);
     }
 }
 

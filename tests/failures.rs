@@ -136,7 +136,7 @@ fn a_panic_or_an_error_on_one_rank_ends_the_job() {
 #[test]
 fn a_stall_names_the_point_and_the_peer_and_keeps_the_earlier_points() {
     for (stuck, phrases) in
-        [(2, ["rank 0 on", "waiting for rank 2"]), (3, ["rank 1 on", "waiting for rank 3"])]
+        [(2, ["rank 0 on", "waiting for rank 2 on "]), (3, ["rank 1 on", "waiting for rank 3 on "])]
     {
         let (scratch, spy) =
             (Scratch::new(), spied(&format!("SPY_FAULT=hang SPY_SIZE=32 SPY_RANK={stuck}")));
@@ -162,6 +162,8 @@ fn a_rank_that_idles_through_a_long_sample_is_no_stall() {
 #[test]
 fn signals_end_the_job_and_keep_what_was_measured() {
     faults::signals("mpi");
+    faults::interrupt("ping-pong --transport tcp --timeout 2s", "kill -STOP $(cat 1)")
+        .failed_with(1, &["rank 0 on", "ping-pong on tcp, 8 B", "stalled for"]);
 }
 
 /// If it did not, Open MPI would kill rank 0 before that has saved and spoken.

@@ -41,7 +41,9 @@ fn reported_counts_equal_the_calls_really_made() {
                 .map(|line| line.split(' ').nth(index).unwrap().parse::<u64>().unwrap())
                 .sum::<u64>()
         };
-        assert_eq!([column(0), column(1)], [reported, reported * size], "{arguments}");
+        assert_eq!(column(0), reported, "{arguments}");
+        // Its greetings have other sizes.
+        assert!(column(1) == reported * size || arguments.starts_with("all-pairs"), "{arguments}");
     }
 }
 
@@ -206,7 +208,7 @@ fn all_pairs(shaping: &str) -> Option<(support::Ran, Record)> {
 #[test]
 fn a_slow_host_is_named() {
     let Some((ran, record)) = all_pairs(&shaped("node3", 200)) else { return };
-    ran.exited(3).prints(&["node3 sends at 0.", "the median to all 4 peers"]);
+    ran.exited(3).prints(&["node3 sends 2", "of a healthy flow"]);
     assert_eq!(record.suspects.iter().map(|it| it.hosts.join(" ")).collect::<Vec<_>>(), ["node3"]);
     assert_eq!(record.results.iter().map(|it| it.links.len()).collect::<Vec<_>>(), [10, 20]);
     assert!(record.complete);
@@ -218,7 +220,7 @@ fn one_slow_link_is_told_from_a_slow_host() {
         tc class add dev eth0 parent 1: classid 1:1 htb rate 200mbit quantum 1514 &&
         tc filter add dev eth0 parent 1: u32 match ip dst $(getent ahostsv4 node4 | head -n 1 | cut -d \" \" -f 1) flowid 1:1'";
     let Some((ran, record)) = all_pairs(only_to_node4) else { return };
-    ran.exited(3).prints(&["the link from node2 to node4 runs at 0."]);
+    ran.exited(3).prints(&["the link from node2 to node4 carries 2"]);
     assert_eq!(
         record.suspects.iter().map(|it| it.hosts.join(" ")).collect::<Vec<_>>(),
         ["node2 node4"]

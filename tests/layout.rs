@@ -45,7 +45,7 @@ fn imports(folder: &str) -> BTreeMap<String, Vec<String>> {
 
 #[test]
 fn there_is_no_circle() {
-    for folder in ["", "cli", "engine", "kernel", "pattern"] {
+    for folder in ["", "cli", "diagnosis", "engine", "kernel", "pattern"] {
         let mut left = imports(folder);
         assert!(left.values().flatten().any(|name| left.contains_key(name)), "no import was found");
         while let Some(leaf) =
@@ -64,6 +64,7 @@ fn the_pattern_api_and_the_schedules_stand_alone() {
         ("pattern", ["kernel", "schedule"]),
         ("schedule", ["pattern", "kernel"]),
         ("engine", ["patterns", "kernel"]),
+        ("diagnosis", ["engine", "host"]),
     ] {
         assert!(!imports[folder].iter().any(|name| forbidden.contains(&&name[..])), "{folder}");
     }

@@ -3,7 +3,7 @@
 mod support;
 
 use rankbench::transport::Capability;
-use support::{PROJECT, Scratch, manual};
+use support::{PROJECT, Ran, Scratch, manual};
 
 #[test]
 fn its_commands_run() {
@@ -12,16 +12,17 @@ fn its_commands_run() {
     }
 }
 
+fn on_hosts(block: &str) -> Option<Ran> {
+    let files = "cp $HOSTFILE hosts; cp $TOPOLOGY topology.conf";
+    Scratch::new().on_hosts(4, &format!("{files}\n{}", manual::script(block)))
+}
+
 #[test]
 fn its_cluster_commands_run_on_test_hosts() {
-    for block in manual::blocks("sh hosts") {
-        let Some(ran) =
-            Scratch::new().on_hosts(4, &format!("cp $HOSTFILE hosts\n{}", manual::script(&block)))
-        else {
-            return;
-        };
-        ran.exited(0);
-    }
+    manual::blocks("sh hosts")
+        .iter()
+        .map_while(|block| on_hosts(block))
+        .for_each(|ran| _ = ran.exited(0));
 }
 
 #[test]
@@ -35,7 +36,13 @@ fn each_patterns_example_runs() {
             .exited(0)
             .prints(&["What is timed: ", about.example]);
         assert!(help.stdout.lines().all(|line| line.chars().count() <= 100));
-        Scratch::new().run(&manual::script(&format!("{} --reps 1", about.example))).exited(0);
+        let ran = match about.example.contains("--hostfile hosts") {
+            true => on_hosts(about.example),
+            false => {
+                Some(Scratch::new().run(&manual::script(&format!("{} --reps 1", about.example))))
+            }
+        };
+        ran.map(|ran| ran.exited(0));
     }
 }
 

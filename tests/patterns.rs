@@ -272,13 +272,15 @@ fn figures_from_the_engine_a_driver_and_a_pattern_take_limits() {
 }
 
 #[test]
-fn mpi_and_the_simulated_network_keep_the_contracts() {
+fn mpi_tcp_and_the_simulated_network_keep_the_contracts() {
     let (scratch, program) = (Scratch::new(), example("conformance").display().to_string());
     let on_mpi = scratch.run(&format!("{} '{program}' mpi", mpirun(2))).exited(0);
     on_mpi.prints(&[
         "Silence holds Order holds",
         "Atomics holds Records holds Sum holds Lacking holds",
     ]);
+    let on_tcp = scratch.run(&format!("{} '{program}' tcp", mpirun(2))).exited(0);
+    on_tcp.prints(&["Silence holds Order holds Unsized(Bounded) holds Lacking holds"]);
     scratch
         .run(&format!("'{program}' simulated"))
         .exited(0)
@@ -306,13 +308,14 @@ fn the_first_ranks_run_as_a_job_of_their_own() {
 fn random_combinations_finish_verified_with_counts_that_add_up() {
     for (ranks, steps) in [(2, 120), (3, 80), (4, 40), (5, 30), (6, 20), (7, 20)] {
         campaign::run("mpi", ranks, steps);
+        campaign::run("tcp", ranks, steps / 3);
     }
 }
 
 #[test]
 fn a_point_whose_time_is_up_at_once_still_gets_a_verified_sample() {
     let registry = rankbench::patterns::built_in();
-    let others = ["registration", "all-pairs", "bisection"];
+    let others = ["registration", "diagnose", "all-pairs", "bisection"];
     for about in registry.patterns().filter(|about| !others.contains(&about.name)) {
         let rest = if about.name == "scatter-gather" { "--chunks 2 --region 1M" } else { "" };
         let record = measure(2, &format!("{} {rest} --max-time 1us", about.name));

@@ -24,7 +24,7 @@ const ON_ANY_DEVICE: [Scenario; 5] = [
     ("verbs: registration", registration),
 ];
 
-const IN_THE_LAB: [Scenario; 12] = [
+const IN_THE_LAB: [Scenario; 13] = [
     ("psm2: contracts", || conform("psm2", "Unsized(Locked) holds Lacking holds")),
     ("psm2: random combinations", || {
         [(2, 40), (3, 30), (5, 10)]
@@ -53,6 +53,7 @@ const IN_THE_LAB: [Scenario; 12] = [
             .iter()
             .for_each(|block| _ = Scratch::new().run(&manual::script(block)).exited(0))
     }),
+    ("diagnose", diagnose),
     ("descriptors", descriptors),
     ("link down", link_down),
 ];
@@ -149,6 +150,40 @@ fn registration() {
             .collect_vec(),
         [("register", 20), ("register", 20), ("pool", 20), ("pool", 20)]
     );
+}
+
+/// Ranks that have names of their own are hosts, here all with the same three adapters.
+fn diagnose() {
+    let scratch = Scratch::new();
+    scratch
+        .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))
+        .exited(0);
+    let host = "hostname h$OMPI_COMM_WORLD_RANK; [ $(hostname) != \"$1\" ] || export DEAF=1 LD_PRELOAD=./narrow.so";
+    scratch.write("host", &format!("{host}; exec rankbench diagnose --json r.json \"${{@:2}}\""));
+    let run = |ranks, arguments| {
+        let ran = scratch
+            .run(&format!("rm -f r.json; {} unshare --uts bash host {arguments}", mpirun(ranks)));
+        let record = scratch.record("r.json");
+        assert!(record.complete && record.results.iter().all(|it| it.verified), "{ran:?}");
+        let ends = record.results[1]
+            .diagnosis
+            .iter()
+            .flat_map(|it| &it.hosts)
+            .filter(|it| it.time.is_some());
+        let dead = record.suspects.iter().filter(|it| it.is_dead()).map(|it| it.reason.clone());
+        (
+            ends.filter_map(|it| it.adapter.clone()).counts().into_iter().sorted().collect_vec(),
+            dead.collect_vec(),
+        )
+    };
+    let ends = |name: &str, count| (name.to_owned(), count);
+    assert_eq!(
+        run(2, "none --transport verbs"),
+        (["rxe0:1", "rxe1:1", "rxe2:1"].map(|it| ends(it, 4)).into(), vec![])
+    );
+    let one_is_dead = (vec![ends("rxe0:1", 4)], vec!["h1 (rxe0:1) reaches no other host".into()]);
+    assert_eq!(run(3, "h1 --transport verbs --device rxe0"), one_is_dead);
+    assert_eq!(run(2, "none --transport psm2"), (vec![], vec![]));
 }
 
 fn descriptors() {

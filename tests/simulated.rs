@@ -165,6 +165,28 @@ fn a_link_that_is_dead_half_the_time_reads_half_and_fails_its_limit() {
 }
 
 #[test]
+fn a_very_slow_link_is_named_where_most_are_slower_than_the_best() {
+    let (record, _) = run(6, "all-pairs --sizes 16K --window 8", |it| match (it.from, it.to) {
+        (1, 4) => it.at(RATE / 20.0, LATENCY),
+        (from, to) if from / 3 != to / 3 => it.at(RATE * 0.7, LATENCY),
+        _ => it.plain(),
+    });
+    let blamed = record.suspects.iter().map(|it| it.hosts.clone()).collect_vec();
+    assert_eq!(blamed, [[1, 4].map(|rank| record.host(rank).to_owned())], "{:?}", record.suspects);
+}
+
+#[test]
+fn a_host_that_is_let_off_does_not_hide_its_very_slow_link() {
+    let (record, _) = run(4, "all-pairs --sizes 16K --window 8", |it| match (it.from, it.to) {
+        (1, 3) => it.at(RATE / 20.0, LATENCY),
+        (1, _) => it.at(RATE * 0.95, LATENCY),
+        _ => it.plain(),
+    });
+    let blamed = record.suspects.iter().map(|it| it.hosts.clone()).collect_vec();
+    assert_eq!(blamed, [[1, 3].map(|rank| record.host(rank).to_owned())], "{:?}", record.suspects);
+}
+
+#[test]
 fn a_judged_point_is_watched_and_a_miss_is_measured_again() {
     let (record, _) = run(2, "bandwidth --sizes 4K,8K,16K --limit rate>1", Message::plain);
     assert!(record.results.iter().all(|it| it.timed_seconds.unwrap() >= 0.5));
@@ -332,13 +354,17 @@ impl Driver for Survivor {
         let (world, timeout) = (engine.brief().world, Some(Duration::from_millis(100)));
         let (mut partner, mut suspects) = (Pairing::Neighbours.partner(world, 0)?, vec![]);
         loop {
-            match engine.measure(Request { partner, seconds: 0.1, timeout, ..Request::default() }) {
+            match engine.measure(Request { partner, seconds: 0.1, timeout }) {
                 Err(Error::Link(failure)) => {
                     partner =
                         partner.filter(|_| !failure.links.as_flattened().contains(&world.rank));
                     let hosts =
                         failure.links.as_flattened().iter().sorted().dedup().map(usize::to_string);
-                    suspects.push(Suspect { hosts: hosts.collect(), reason: failure.text.into() });
+                    suspects.push(Suspect {
+                        hosts: hosts.collect(),
+                        reason: failure.text.into(),
+                        ..Suspect::default()
+                    });
                 }
                 measured => {
                     let links = measured?.links;

@@ -121,9 +121,7 @@ fn built_in_suites_run_and_skip_what_cannot() {
             "{name}"
         );
     }
-    launch(2, "suite acceptance")
-        .exited(0)
-        .prints(&["Skipped 2 points: --per-host needs two hosts"]);
+    launch(2, "suite acceptance").exited(0).prints(&["Skipped 2 points: diagnose needs two hosts"]);
 }
 
 #[test]
@@ -200,6 +198,8 @@ fn completions_and_the_manual_page_know_the_patterns() {
 fn every_pattern_runs_on_128_ranks() {
     let registry = rankbench::patterns::built_in();
     let patterns = registry.patterns().filter(|about| about.needs != Capability::Registration);
+    // It needs two hosts; all-pairs runs the same survey.
+    let patterns = patterns.filter(|about| about.name != "diagnose");
     let step = |name| {
         let options = match name {
             "barrier" | "cas" | "fetch-add" => "",

@@ -4,6 +4,7 @@
 mod agreement;
 mod bare;
 mod decisions;
+mod diagnose;
 mod imb;
 mod instructions;
 mod lab;
@@ -18,8 +19,9 @@ use support::Scratch;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 12] = [
+const GROUPS: [Group; 15] = [
     ("core", bare::core),
+    ("tcp", bare::tcp),
     ("wide", bare::wide),
     ("crowded", bare::crowded),
     ("osu", osu::run),
@@ -28,6 +30,8 @@ const GROUPS: [Group; 12] = [
     ("lab", lab::run),
     ("instructions", instructions::run),
     ("hosts", decisions::slow_host),
+    ("diagnose", diagnose::planted),
+    ("fat-tree", diagnose::simulated),
     ("compare", decisions::error_rates),
     ("scale", scale::run),
     ("pool", scale::pool),
@@ -41,11 +45,17 @@ pub struct Bench {
 }
 
 impl Bench {
+    fn wants(&self, name: &str) -> bool {
+        self.filter.iter().all(|word| name.contains(word))
+    }
+
     /// Each closure gives seconds: per message, or of a whole command.
     fn race(&self, name: &str, ours: impl Fn() -> f64, peer: impl Fn() -> f64) {
-        if !self.filter.iter().all(|word| name.contains(word)) {
+        if !self.wants(name) {
             return;
         }
+        static TITLES: std::sync::Once = std::sync::Once::new();
+        TITLES.call_once(|| println!("{:>71} {:>12} {:>12}", "speed (quartiles)", "ours", "peer"));
         // Who goes first alternates too.
         let pair = |run: usize| {
             if run.is_multiple_of(2) {
@@ -118,12 +128,6 @@ fn main() {
         std::process::exit(2);
     };
     let runs = std::env::var("RUNS").ok().and_then(|runs| runs.parse().ok()).unwrap_or(9).max(1);
-    println!(
-        "{:<52} {:>18} {:>12} {:>12}",
-        format!("{group}: {runs} alternating runs"),
-        "speed (quartiles)",
-        "ours",
-        "peer"
-    );
+    println!("{group}: {runs} runs");
     run(&Bench { runs, filter: words.collect(), scratch: Scratch::new() });
 }

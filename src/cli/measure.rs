@@ -6,9 +6,9 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::command::Request;
-use super::outputs;
 use super::run_options::RunOptions;
 use super::suite::Suite;
+use super::{absent, outputs};
 use crate::engine::{Group, Job, Journal, Phase, Runner, Step, Watchdog};
 use crate::host::machine;
 use crate::pattern::Registry;
@@ -17,6 +17,7 @@ use crate::report::cli::verdict;
 use crate::report::output::Output;
 use crate::report::table;
 use crate::transport::Control;
+use crate::transport::mpi::Absentee;
 use crate::{Result, refused};
 
 pub(super) struct Launch<'a> {
@@ -25,6 +26,8 @@ pub(super) struct Launch<'a> {
     pub words: &'a [String],
     /// None if the library's caller has started the job.
     pub mpi: Option<Mpi>,
+    /// At rank 0, the ranks that it cannot reach.
+    pub absent: &'a [Absentee],
 }
 
 pub(super) struct Mpi {
@@ -59,17 +62,36 @@ impl Launch<'_> {
         let Self { control, watchdog, ref mpi, .. } = *self;
         control.agree(mpi.iter().try_for_each(|mpi| check_thread_level(mpi, steps, options)))?;
         let machine = if mpi.is_some() { machine::identity() } else { control.host.clone() };
+        let survives = steps.first().is_some_and(Step::survives_dead_links);
+        if !survives {
+            control.trust_all_pairs();
+        }
         let (all, mut tables) = (Group::explore(control, machine), None);
         let open = || {
-            let outputs = outputs::open(options, suite)?;
-            let record = self.blank_record(steps, options, suite, all.ranks.clone());
-            let record = suite.iter().try_fold(record, |record, suite| suite.resumed(record))?;
+            let outputs = outputs::open(options, suite, steps)?;
+            let ranks = all.ranks.iter().cloned().chain(absent::ranks(self.absent));
+            let record = self.blank_record(
+                steps,
+                options,
+                suite,
+                ranks.sorted_by_key(|it| it.rank).collect(),
+            );
+            let mut record =
+                suite.iter().try_fold(record, |record, suite| suite.resumed(record))?;
+            record.blame(None, &absent::suspects(self.absent, &all.ranks));
             let is_free = outputs.iter().all(|(_, output)| !output.is_stdout());
             tables = (is_free && mpi.is_some()).then(Output::stdout);
             Ok(Arc::new(Journal::new(record, outputs)))
         };
         let journal = control.agree((control.rank == 0).then(open).transpose())?;
         watchdog.protect(journal.clone());
+        let has_partner = all.world.hosts.iter().any(|&host| host > 0);
+        control.agree(match self.absent {
+            [_, ..] if !(survives && has_partner) => {
+                Err(absent::error(&absent::suspects(self.absent, &all.ranks)))
+            }
+            _ => Ok(()),
+        })?;
         let job =
             Job { all, watchdog, seed: options.seed, has_mpi_threads: self.has_threads(), journal };
         let style = table::Style { per_rank: options.per_rank, markdown: false };
@@ -136,10 +158,24 @@ fn run_steps(job: &Job, steps: &[Step], finished: impl Fn(usize) -> Result<()>) 
     };
     let runners: Vec<_> = steps.iter().enumerate().map(prepare).try_collect()?;
     runners.into_iter().enumerate().try_for_each(|(index, runner)| {
-        runner.map_or(Ok(()), Runner::run)?;
+        runner.map_or(Ok(()), |runner| unless_links_are_dead(job, &steps[index], runner).run())?;
         job.watchdog.enter(Phase::Writing, Duration::ZERO);
         finished(index)
     })
+}
+
+/// A step that needs every pair would hang on one that an earlier step has found dead.
+fn unless_links_are_dead<'a>(job: &Job, step: &Step, runner: Runner<'a>) -> Runner<'a> {
+    let has_dead = |record: &Record| record.suspects.iter().any(|it| it.is_dead());
+    let control = job.all.control;
+    if step.survives_dead_links() {
+        return runner;
+    }
+    if control.broadcast(0, || job.journal.as_ref().is_some_and(|it| it.read(has_dead))) {
+        return runner.skipping("it needs every link, and some are dead");
+    }
+    control.trust_all_pairs();
+    runner
 }
 
 fn check_thread_level(mpi: &Mpi, steps: &[Step], options: &RunOptions) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod absent;
 mod command;
 mod dry_run;
 mod launch;
@@ -66,6 +67,6 @@ pub fn measure_on(
     else {
         return Err(refused!("that command measures nothing; name a pattern or a suite"));
     };
-    let launch = Launch { control, watchdog: &watchdog, words: &words, mpi: None };
+    let launch = Launch { control, watchdog: &watchdog, words: &words, mpi: None, absent: &[] };
     Ok(launch.measure(registry, request)?.1.map(|journal| journal.read(Record::clone)))
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::run_options::RunOptions;
 use super::suite::Suite;
-use crate::engine::Journal;
+use crate::engine::{Journal, Step};
 use crate::record::{FORMAT, Record, Run};
 use crate::report::output::{Format, Output};
 use crate::{Result, refused};
@@ -48,8 +48,12 @@ pub(super) fn provisional(words: &[String]) -> Journal {
     journal
 }
 
-/// Every output, none of which is another, the plan, or a record that it is not meant to replace.
-pub(super) fn open(options: &RunOptions, suite: Option<&Suite>) -> Result<Vec<(Format, Output)>> {
+/// Every output, none of which is another, an input, or a record that it is not meant to replace.
+pub(super) fn open(
+    options: &RunOptions,
+    suite: Option<&Suite>,
+    steps: &[Step],
+) -> Result<Vec<(Format, Output)>> {
     let resumed = suite.and_then(|suite| suite.resume.as_deref());
     let paths = [
         (Format::Json, options.json.as_deref().or(resumed)),
@@ -61,7 +65,10 @@ pub(super) fn open(options: &RunOptions, suite: Option<&Suite>) -> Result<Vec<(F
     let plan = suite.filter(|suite| !suite.is_built_in()).map(|suite| Path::new(&suite.name));
     let open = |&(format, path): &(Format, &Path)| {
         let others = paths.iter().filter(|other| other.0 != format).map(|other| other.1);
-        let others = others.chain(plan).chain(resumed.filter(|_| format != Format::Json));
+        let others = others
+            .chain(plan)
+            .chain(steps.iter().flat_map(Step::inputs).unique())
+            .chain(resumed.filter(|_| format != Format::Json));
         Output::open(path, format == Format::Json, &others.collect_vec()).map(|it| (format, it))
     };
     let outputs: Vec<_> = paths.iter().map(open).try_collect()?;

@@ -121,6 +121,11 @@ impl Plan<'_> {
                 _ => {}
             }
         }
+        let topology = suite.and_then(|suite| suite.get_one::<String>("topology"));
+        let takes_one = command.get_arguments().any(|arg| arg.get_id() == "topology");
+        if takes_one && !arguments.iter().any(|word| word.starts_with("--topology=")) {
+            arguments.extend(topology.map(|file| format!("--topology={file}")));
+        }
         let matches = command.try_get_matches_from(&arguments).map_err(|error| usage(&error));
         let step =
             matches.and_then(|matches| step::build(registry, entry, &matches, arguments, suite));

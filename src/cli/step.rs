@@ -12,7 +12,7 @@ use crate::host::counters::Selection;
 use crate::host::launcher::Launcher;
 use crate::options::{self, Counts, MAX_POINTS, Sizes};
 use crate::pattern::{About, Checks, Context, Entry, Registry};
-use crate::record::Measure;
+use crate::record::{Links, Measure};
 use crate::report::limits::Limit;
 use crate::report::words::read;
 use crate::transport::Kind;
@@ -90,6 +90,17 @@ pub(super) fn build(
     let kinds = given.kinds(registry)?;
     let points = points(entry, given, &options, &kinds)?;
     given.refuse_unused(registry, &kinds, points.iter().map(|spec| &spec.settings))?;
+    let sets_work =
+        options.precision.is_some() || options.max_time.is_some() || options.flush_cache;
+    if points.iter().any(|it| {
+        it.variant.description.links == Some(Links::Hosts)
+            && (sets_work || it.messages.or(it.reps).is_some())
+    }) {
+        return Err(refused!(
+            "{} times its flows itself; leave out --messages, --reps, --precision, --max-time and --flush-cache",
+            entry.about.name
+        ));
+    }
     if points.iter().any(|spec| spec.variant.driver.is_some())
         && (options.precision.is_some() || options.max_time.is_some())
     {

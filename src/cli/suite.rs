@@ -32,6 +32,9 @@ pub(super) struct SuiteOptions {
     /// Keep the finished steps of this record and run the rest; it is rewritten unless --json is given
     #[arg(long, value_name = "R.json")]
     resume: Option<PathBuf>,
+    /// For the steps that take a topology, and name none
+    #[arg(long, value_name = "FILE")]
+    topology: Option<String>,
 }
 
 impl SuiteOptions {
@@ -55,7 +58,7 @@ pub(super) struct Suite {
 
 impl Suite {
     pub fn new(registry: &Registry, matches: &ArgMatches) -> Result<Self> {
-        let SuiteOptions { plan, resume } = read(matches)?;
+        let SuiteOptions { plan, resume, .. } = read(matches)?;
         let built_in = BUILT_IN.into_iter().find(|(name, _)| *name == canonical(&plan));
         let name = built_in.map_or(plan, |(name, _)| name.into());
         Ok(Self {
@@ -122,6 +125,9 @@ impl Suite {
             .truncate(old.results.iter().take_while(|outcome| is_done(outcome.step)).count());
         old.checks.retain(|check| check.result < old.results.len());
         (fresh.run.steps, fresh.run.started) = (old.run.steps, old.run.started);
+        old.suspects.retain(|suspect| suspect.result.is_none_or(|it| it < old.results.len()));
+        // Ranks that were out of reach have had another chance.
+        old.suspects.retain(|suspect| suspect.result.is_some() || !suspect.is_dead());
         Ok(Record { results: old.results, checks: old.checks, suspects: old.suspects, ..fresh })
     }
 }

@@ -2,10 +2,13 @@
 
 use super::findings::Role;
 use super::measurement::{Measurement, OwnSamples};
+use super::pass::{Pass, Purpose};
+use super::step::{Shape, Spec};
 use super::visit::{Resources, Visit};
-use crate::pattern::{Brief, Driver, Engine, Measured, Part, Request, Summary};
-use crate::record::{LinkOutcome, Suspect};
+use crate::pattern::{Brief, Driver, Engine, Measured, Part, Request, Summary, Trial, Variant};
+use crate::record::LinkOutcome;
 use crate::stats::Series;
+use crate::transport::Adapter;
 use crate::{Error, Result};
 
 /// The fewest samples of each link, unless `--reps` says otherwise or they take `LONG_ENOUGH`.
@@ -21,16 +24,15 @@ struct Driven<'a, 'b> {
     saved: Option<f64>,
 }
 
-/// Gives, at rank 0, whom the driver suspects.
 pub(super) fn run(
     driver: &dyn Driver,
     resources: &mut Resources,
     point: &mut Measurement,
     budget: f64,
-) -> Result<Vec<Suspect>> {
+) -> Result<()> {
     let mut engine = Driven { point, resources, budget, saved: None };
     let found = driver.drive(&mut engine)?;
-    engine.publish(&found).map(|()| found.suspects)
+    engine.save_now(&found)
 }
 
 impl<'a> Engine<'a> for Driven<'a, '_> {
@@ -42,6 +44,11 @@ impl<'a> Engine<'a> for Driven<'a, '_> {
             ranks: &scope.group.ranks,
             seed: scope.job.seed,
             measure: spec.variant.measure(),
+            size: spec.size as usize,
+            window: spec.variant.window,
+            is_work_fixed: spec.messages.or(spec.reps).is_some(),
+            timeout: scope.job.watchdog.timeout(),
+            shares_control: scope.step.kind(spec).calls_mpi,
             budget: self.budget,
             watch: scope.step.watch(spec),
         }
@@ -49,15 +56,51 @@ impl<'a> Engine<'a> for Driven<'a, '_> {
 
     fn measure(&mut self, request: Request) -> Result<Measured> {
         (self.point.partner, self.point.timeout) = (request.partner, request.timeout);
-        let measured = self.measure_until_sure(request);
-        match measured {
-            Err(Error::Link(_)) => self.resources.connections.leave_group(true),
-            _ => self.resources.connections.release(),
-        }
-        let mut measured = measured?;
+        let measured = self.measure_until_sure(request.seconds);
+        let mut measured = self.disconnect(measured)?;
         let own = measured.links.pop().map(Wire::of);
         let links = self.brief().control.gather(&own).into_iter().flatten().map(Wire::link);
         Ok(Measured { links: links.collect(), ..measured })
+    }
+
+    fn try_out(&mut self, trial: Trial) -> Result<()> {
+        let Trial { cast, size, window, adapter, is_checked, is_timed, timeout, seconds } = trial;
+        let Measurement { scope, spec, admission, .. } = *self.point;
+        let spec = Spec { variant: Variant { cast, ..spec.variant.clone() }, ..spec.clone() };
+        let checking = is_checked || scope.step.verifies_all;
+        let shape =
+            Shape { size, window, checking, adapter, timeout: Some(timeout), ..Shape::default() };
+        let tried =
+            Visit::open(scope, self.resources, &spec, admission, shape).and_then(|mut visit| {
+                visit.iteration_seconds = seconds;
+                let purpose = if is_timed { Purpose::Timed } else { Purpose::Untimed };
+                let samples =
+                    self.point.pass(&mut visit, Pass { purpose, ..Pass::untimed(1, 1) })?;
+                if is_timed {
+                    self.point.evidence.count(&samples.job);
+                }
+                visit.close()
+            });
+        self.disconnect(tried).map_err(|error| self.point.failure(error))
+    }
+
+    fn adapters(&mut self) -> Result<Vec<Adapter>> {
+        let transport = self.resources.connections.transports[self.point.spec.transport].as_mut();
+        let adapters = transport.map_err(|error| error.clone()).and_then(|it| it.adapters());
+        self.point.scope.group.control.agree_here(adapters)
+    }
+
+    fn limits(&self) -> Box<dyn Fn(f64) -> bool + 'a> {
+        let Measurement { scope, spec, .. } = *self.point;
+        let limits = scope.step.limits_of(spec);
+        Box::new(move |rate| {
+            let link = LinkOutcome {
+                time: rate.recip(),
+                bytes_per_second: rate * spec.size as f64,
+                ..LinkOutcome::default()
+            };
+            limits.iter().all(|limit| limit.admits_link(&link))
+        })
     }
 
     fn progress(&mut self, place: &str) {
@@ -71,35 +114,36 @@ impl<'a> Engine<'a> for Driven<'a, '_> {
             return Ok(());
         }
         self.saved = Some(now);
-        self.publish(summary)
+        self.save_now(summary)
     }
-}
 
-impl Driven<'_, '_> {
-    fn publish(&mut self, summary: &Summary) -> Result<()> {
+    fn save_now(&mut self, summary: &Summary) -> Result<()> {
         if self.point.role.name != Part::IDLE {
             self.point.role = Role { name: "member".into(), keeps_time: true, ..Role::default() };
         }
         self.point.publish(Some(summary))
     }
+}
 
-    /// A link that misses a limit takes the figure of a second measurement.
-    fn measure_until_sure(
-        &mut self,
-        Request { seconds, is_retest, .. }: Request,
-    ) -> Result<Measured> {
-        let (Measurement { scope, spec, .. }, Brief { control, watch, .. }) =
+impl Driven<'_, '_> {
+    fn disconnect<T>(&mut self, result: Result<T>) -> Result<T> {
+        match result {
+            Err(Error::Link(_)) => self.resources.connections.leave_group(true),
+            _ => self.resources.connections.release(),
+        }
+        result
+    }
+
+    /// A pairing in which a link misses a limit takes the figures of a second measurement.
+    fn measure_until_sure(&mut self, seconds: f64) -> Result<Measured> {
+        let (&Measurement { scope, spec, .. }, Brief { control, watch, .. }) =
             (&*self.point, self.brief());
-        let (limits, point) = (&scope.step.limits, scope.step.outcome(spec));
-        let first = self.measure_once(seconds, is_retest)?;
-        let mut judging = limits.iter().filter(|limit| limit.applies_to(&point));
-        let misses =
-            first.links.first().is_some_and(|link| judging.any(|it| !it.admits_link(link)));
-        if is_retest || limits.is_empty() || !control.any(misses, || ()) {
+        let (limits, first) = (scope.step.limits_of(spec), self.measure_once(seconds, false)?);
+        let misses = first.links.iter().any(|link| limits.iter().any(|it| !it.admits_link(link)));
+        if spec.is_pairwise() || limits.is_empty() || !control.any(misses, || ()) {
             return Ok(first);
         }
-        let second = self.measure_once(seconds.max(watch), true)?;
-        Ok(if misses || !self.point.spec.is_pairwise() { second } else { first })
+        self.measure_once(seconds.max(watch), true)
     }
 
     /// The links are only this rank's own.
@@ -154,6 +198,7 @@ fn sample(point: &mut Measurement, visit: &mut Visit, least_seconds: f64) -> Res
         sustained_messages_per_second: sustained,
         sustained_bytes_per_second: sustained.map(|rate| rate * bytes),
         window: point.used_window().map(|window| window as u32),
+        ..LinkOutcome::default()
     });
     let median = headlines.summary().map_or(0.0, |time| time.median);
     Ok(Measured { median, sustained: seconds / messages as f64, links: link.into_iter().collect() })
@@ -180,6 +225,7 @@ impl Wire {
             sustained_messages_per_second: messages,
             sustained_bytes_per_second: bytes,
             window,
+            ..LinkOutcome::default()
         }
     }
 }

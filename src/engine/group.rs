@@ -65,7 +65,7 @@ impl<'a> Group<'a> {
     pub fn explore(control: &'a Control, machine: String) -> Self {
         let seat = Seat::here(control.rank, control.host.clone());
         let cpus = seat.cpus.iter().map(|&(cpu, _)| cpu).collect();
-        let rank = Rank { rank: control.rank, host: control.host.clone(), cpus };
+        let rank = Rank { rank: control.job_rank(control.rank), host: control.host.clone(), cpus };
         let (ranks, machines): (Vec<_>, Vec<_>) =
             control.gather(&(rank, machine)).into_iter().unzip();
         let (hosts, machines) = control

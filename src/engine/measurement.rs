@@ -13,11 +13,11 @@ use super::sample::{Own, Samples};
 use super::scope::Scope;
 use super::step::{Shape, Spec};
 use super::visit::{Resources, Visit};
-use crate::Result;
 use crate::host::cpus::Usage;
 use crate::pattern::{Headline, Part, Summary};
 use crate::stats::Series;
 use crate::world::Partner;
+use crate::{Error, Result};
 
 /// How many samples a rank keeps in all: the memory of a run, however long.
 const KEPT_SAMPLES: usize = 1 << 18;
@@ -123,6 +123,7 @@ impl<'a> Measurement<'a> {
             checking,
             assigned,
             timeout,
+            adapter: None,
             recurs: self.spec.variant.driver.is_none(),
         }
     }
@@ -137,12 +138,18 @@ impl<'a> Measurement<'a> {
         let mut visit = Visit::open(self.scope, resources, self.spec, self.admission, shape)?;
         visit.iteration_seconds = self.pace.iteration_seconds;
         let result = work(self, &mut visit).and_then(|result| visit.close().map(|()| result));
-        if let (Err(_), Some(journal), Some(position)) =
-            (&result, &self.scope.job.journal, self.position)
+        result.map_err(|error| self.failure(error))
+    }
+
+    /// The error with this point's name. Unless only a link has failed, the point is not verified.
+    pub fn failure(&self, error: Error) -> Error {
+        let is_spoiled = !matches!(error, Error::Link(_));
+        if let Some((journal, position)) =
+            self.scope.job.journal.as_ref().zip(self.position).filter(|_| is_spoiled)
         {
             journal.amend(|record| record.results[position].verified = false);
         }
-        result.map_err(|error| error.at(self.scope.step.outcome(self.spec).label()))
+        error.at(self.scope.step.outcome(self.spec).label())
     }
 
     pub fn pass(&mut self, visit: &mut Visit, pass: Pass) -> Result<Samples> {
@@ -178,12 +185,9 @@ impl<'a> Measurement<'a> {
         let samples = self.pass(visit, Pass { warm_up, count, samples, purpose, time_limit })?;
         let (window, evidence) = (self.used_window(), &mut self.evidence);
         evidence.has_rivals = visit.has_rivals && self.spec.variant.driver.is_none();
-        for sample in &samples.job {
-            evidence.timed += sample.tally;
-            evidence.timed_seconds += sample.span;
-            if self.spec.variant.headline == Headline::SlowestRank {
-                evidence.means.push(sample.mean);
-            }
+        evidence.count(&samples.job);
+        if self.spec.variant.headline == Headline::SlowestRank {
+            evidence.means.extend(samples.job.iter().map(|sample| sample.mean));
         }
         if visit.workers.role.name != Part::IDLE || self.role.name.is_empty() {
             self.role = visit.workers.role.clone();
@@ -225,6 +229,7 @@ impl<'a> Measurement<'a> {
                     record.results.push(outcome);
                 }
             }
+            found.iter().for_each(|found| record.blame(self.position, &found.suspects));
             Ok(())
         })
     }

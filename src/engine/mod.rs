@@ -30,6 +30,6 @@ pub(crate) use group::Group;
 pub(crate) use journal::Journal;
 pub(crate) use runner::Runner;
 pub(crate) use scope::Job;
-pub(crate) use stall::Phase;
+pub(crate) use stall::{Directory, Phase};
 pub(crate) use step::{Sampling, Spec, Step};
 pub(crate) use watchdog::Watchdog;

@@ -16,7 +16,7 @@ use super::step::{Spec, Step};
 use super::visit::Resources;
 use super::{driven, load, pass, sweep};
 use crate::Result;
-use crate::record::{Check, Outcome, Record, Suspect};
+use crate::record::{Check, Outcome, Record};
 use crate::report::limits;
 use crate::transport::abort::or_end_job;
 use crate::transport::clock;
@@ -26,14 +26,6 @@ pub(crate) struct Runner<'a> {
     scope: Scope<'a>,
     admissions: Vec<Result<Admission, Box<str>>>,
     resources: Resources,
-}
-
-/// What rank 0 adds to the record when the step ends.
-#[derive(Default)]
-struct Verdicts {
-    /// Of points that were then measured again.
-    misses: Vec<Check>,
-    suspects: Vec<Suspect>,
 }
 
 type Admitted<'a> = (&'a Spec, &'a Admission);
@@ -57,6 +49,11 @@ impl<'a> Runner<'a> {
         })
     }
 
+    /// Lists every point as skipped.
+    pub fn skipping(self, why: &str) -> Self {
+        Self { admissions: vec![Err(why.into()); self.admissions.len()], ..self }
+    }
+
     /// Measures every point into the record, and applies the step's limits.
     pub fn run(self) -> Result<()> {
         let Self { scope: scope @ Scope { step, index, .. }, admissions, mut resources } = self;
@@ -67,12 +64,13 @@ impl<'a> Runner<'a> {
             points.clone().filter_map(|(spec, it)| Some((spec, it.as_ref().ok()?))).collect_vec();
         let (was_measured, share) =
             (!admitted.is_empty(), step.sampling.budget / admitted.len() as f64);
-        let mut verdicts = Verdicts::default();
+        // At rank 0, of points that were then measured again.
+        let mut misses = vec![];
         while let Some(&(first, _)) = admitted.first() {
             let together =
                 admitted.extract_if(.., |(spec, _)| have_same_groups(first, spec)).collect_vec();
             in_groups(scope, &mut resources, together[0], |scope, resources| {
-                measure(scope, resources, &together, share, &mut verdicts)
+                measure(scope, resources, &together, share, &mut misses)
             })?;
         }
         scope.record(|record| {
@@ -81,13 +79,11 @@ impl<'a> Runner<'a> {
                 Some(Outcome { skipped, step: index, ..step.outcome(spec) })
             });
             record.results.extend(skipped);
-            record.suspects.extend(verdicts.suspects);
             if was_measured && !step.limits.is_empty() {
                 for mut check in limits::check(record, index, &step.limits)? {
                     let is_same =
                         |miss: &&Check| (miss.result, &miss.limit) == (check.result, &check.limit);
-                    check.first_worst =
-                        verdicts.misses.iter().find(is_same).map(|miss| miss.worst.clone());
+                    check.first_worst = misses.iter().find(is_same).map(|miss| miss.worst.clone());
                     record.checks.push(check);
                 }
             }
@@ -149,17 +145,17 @@ fn measure(
     resources: &mut Resources,
     points: &[Admitted],
     share: f64,
-    verdicts: &mut Verdicts,
+    misses: &mut Vec<Check>,
 ) -> Result<()> {
     let mut points =
         points.iter().map(|&(spec, it)| Measurement::new(scope, spec, it)).collect_vec();
     let mut swept = points.iter_mut().filter(|it| it.spec.variant.driver.is_none()).collect_vec();
     let seconds = share * swept.len() as f64;
     sweep::run(resources, &mut swept, seconds)?;
-    verdicts.misses.extend(measure_misses_again(scope, resources, swept)?);
+    misses.extend(measure_misses_again(scope, resources, swept)?);
     for point in &mut points {
         if let Some(driver) = point.spec.variant.driver.as_deref() {
-            verdicts.suspects.extend(driven::run(driver, resources, point, share)?);
+            driven::run(driver, resources, point, share)?;
         }
     }
     Ok(())

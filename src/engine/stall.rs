@@ -35,9 +35,34 @@ impl Phase {
     }
 }
 
+/// The hosts' names, and for each rank of the job its place among them.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Directory {
+    hosts: Vec<String>,
+    places: Vec<u32>,
+}
+
+impl Directory {
+    pub fn new(ranks: impl IntoIterator<Item = (usize, String)>) -> Self {
+        let (mut hosts, mut places) = (indexmap::IndexSet::new(), vec![]);
+        for (rank, host) in ranks {
+            places.resize(rank, u32::MAX);
+            places.push(hosts.insert_full(host).0 as u32);
+        }
+        Self { hosts: hosts.into_iter().collect(), places }
+    }
+
+    /// `3 on node4`.
+    fn name(&self, rank: usize) -> String {
+        let host = self.places.get(rank).and_then(|&place| self.hosts.get(place as usize));
+        host.map_or(rank.to_string(), |host| format!("{rank} on {host}"))
+    }
+}
+
 pub(super) struct Scene {
     pub rank: usize,
     pub host: String,
+    pub directory: Directory,
     pub phase: Phase,
     pub pulses: Vec<Pulse>,
     /// Time for filling and checking buffers, which shows no progress.
@@ -48,8 +73,8 @@ pub(super) struct Scene {
 
 impl Scene {
     pub fn new(rank: usize, host: String) -> Self {
-        let (grace, patience) = Default::default();
-        Self { rank, host, phase: Phase::Starting, pulses: vec![], grace, patience }
+        let (grace, patience, directory) = Default::default();
+        Self { rank, host, directory, phase: Phase::Starting, pulses: vec![], grace, patience }
     }
 
     /// How long this rank lets the lower ones speak first.
@@ -62,6 +87,14 @@ impl Scene {
         let doing = match &self.phase {
             Phase::Working(doing) => format!(", at {doing}"),
             _ => String::new(),
+        };
+        let error = match &error {
+            Error::Link(failure) => {
+                let peers =
+                    units::some_of(failure.links.iter().map(|link| self.directory.name(link[1])));
+                error.clone().and(format!("The other end is rank {peers}"))
+            }
+            _ => error,
         };
         error.at(format!("rank {} on {}{doing}", self.rank, self.host))
     }
@@ -86,9 +119,11 @@ impl Scene {
     }
 
     pub fn stall(&self, timeout: Duration) -> Error {
-        const CAUSES: &str = "A rank is stopped or dead, a link is down, or a message was lost; if \
-                              the link is only very slow, raise --timeout";
-        let peers = self.waiting().filter_map(Pulse::peer).sorted().dedup().collect_vec();
+        const CAUSES: &str = "A rank is stopped or dead, a link is down, or a message was lost; \
+                              `rankbench diagnose` finds dead links, and one that is only very slow \
+                              needs a longer --timeout";
+        let peers = self.waiting().filter_map(Pulse::peer).sorted().dedup();
+        let peers = peers.map(|rank| self.directory.name(rank)).collect_vec();
         let (whom, causes) = match (&self.phase, &peers[..]) {
             (Phase::Starting, _) => (
                 "MPI to start".into(),
@@ -125,6 +160,7 @@ mod tests {
         (scene.phase, scene.pulses) = (Phase::Working("a point".into()), vec![Pulse::of_peer(3)]);
         assert!(scene.stall(timeout).to_string().contains("for 4s waiting for the other ranks"));
         scene.pulses[0].begin_wait();
-        assert!(scene.stall(timeout).to_string().contains("for 2s waiting for rank 3"));
+        scene.directory = Directory::new([(0, "node1".into()), (3, "node4".into())]);
+        assert!(scene.stall(timeout).to_string().contains("for 2s waiting for rank 3 on node4"));
     }
 }

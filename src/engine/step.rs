@@ -1,5 +1,6 @@
 //! What is to be measured, checked as far as it can be before MPI starts.
 
+use std::path::Path;
 use std::time::Duration;
 
 use crate::host::counters::Selection;
@@ -63,6 +64,7 @@ pub(super) struct Shape {
     pub checking: bool,
     pub assigned: Option<Partner>,
     pub timeout: Option<Duration>,
+    pub adapter: Option<usize>,
     /// Whether a later visit will be like this one.
     pub recurs: bool,
 }
@@ -86,12 +88,13 @@ impl Spec {
         wiring.checking = checking && !matches!(part.content, Content::Kernel);
         (wiring.settings, wiring.timeout, wiring.rank) =
             (self.settings.clone(), shape.timeout, world.rank);
+        wiring.adapter = shape.adapter;
         Ok(part)
     }
 
     /// Whether the point has a driver, and each pair has a figure and a pace of its own.
     pub fn is_pairwise(&self) -> bool {
-        self.variant.description.links == Some(Links::All)
+        matches!(self.variant.description.links, Some(Links::All | Links::Hosts))
     }
 
     /// The point of the ranks that make this one's load.
@@ -107,8 +110,24 @@ impl Step {
     /// The seconds for which a point must be timed, so that a limit can see its stalls.
     pub fn watch(&self, spec: &Spec) -> f64 {
         const WATCH: f64 = 0.5;
-        let is_judged = self.limits.iter().any(|limit| limit.applies_to(&self.outcome(spec)));
-        if is_judged && spec.reps.is_none() { WATCH } else { 0.0 }
+        if !self.limits_of(spec).is_empty() && spec.reps.is_none() { WATCH } else { 0.0 }
+    }
+
+    pub fn limits_of(&self, spec: &Spec) -> Vec<&Limit> {
+        self.limits.iter().filter(|limit| limit.applies_to(&self.outcome(spec))).collect()
+    }
+
+    /// Whether it can run where some pairs of ranks cannot talk.
+    pub fn survives_dead_links(&self) -> bool {
+        self.points.iter().all(|Spec { variant, .. }| {
+            let has_groups = variant.first_ranks.is_some() || variant.load.is_some();
+            !has_groups && variant.driver.as_ref().is_some_and(|it| it.survives_dead_links())
+        })
+    }
+
+    /// The files that its drivers read.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.points.iter().filter_map(|spec| spec.variant.driver.as_ref()?.input())
     }
 
     /// Whether several threads of a rank will call MPI.

@@ -17,7 +17,7 @@ use rankbench_common::say;
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::journal::Journal;
-use super::stall::{FIRST_TURN, Phase, Scene};
+use super::stall::{Directory, FIRST_TURN, Phase, Scene};
 use crate::host::launcher::Hydra;
 use crate::transport::{Pulse, abort};
 use crate::{Error, Result, failed};
@@ -82,7 +82,7 @@ impl Watchdog {
 
     /// One that never acts, for a job that is not this process's to end.
     pub fn asleep() -> Result<Self> {
-        let made = Self::new(Duration::MAX, Scene::new(0, String::new()));
+        let made = Self::new(Duration::from_secs(60), Scene::new(0, String::new()));
         made.map(|(watchdog, _)| watchdog).map_err(|why| failed!("cannot make a timer: {why}"))
     }
 
@@ -131,6 +131,14 @@ impl Watchdog {
     pub fn set_place(&self, rank: usize, host: &str) {
         let scene = &mut *locked(&self.0.scene);
         (scene.rank, scene.host) = (rank, host.into());
+    }
+
+    pub fn set_directory(&self, directory: Directory) {
+        locked(&self.0.scene).directory = directory;
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.0.timeout
     }
 
     /// In place of any earlier one.

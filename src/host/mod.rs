@@ -7,6 +7,7 @@ pub(crate) mod launcher;
 pub(crate) mod machine;
 pub(crate) mod names;
 pub(crate) mod placement;
+pub mod ports;
 mod sysfs;
 
 pub use machine::last_level_cache;

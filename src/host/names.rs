@@ -13,21 +13,27 @@ use super::machine;
 /// Ranks are on one host if they have one name, one kernel and one network stack.
 #[derive(Serialize, Deserialize)]
 pub struct Identity {
-    name: String,
+    pub name: String,
     machine: String,
     network: u64,
     addresses: Vec<Ipv4Addr>,
 }
 
+/// The host's IPv4 addresses, each with its interface, but for loopback and what is switched off.
+pub fn addresses() -> Vec<(String, Ipv4Addr)> {
+    let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
+    let up = interfaces.filter(|it| it.flags.contains(nix::net::if_::InterfaceFlags::IFF_UP));
+    let all = up.filter_map(|it| Some((it.interface_name, it.address?.as_sockaddr_in()?.ip())));
+    all.filter(|(_, address)| !address.is_loopback()).collect()
+}
+
 impl Identity {
     pub fn here() -> Self {
-        let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-        let addresses = interfaces.filter_map(|it| Some(it.address?.as_sockaddr_in()?.ip()));
         Self {
             name: machine::host_name(),
             machine: machine::boot_id(),
             network: std::fs::metadata("/proc/self/ns/net").map_or(0, |it| it.ino()),
-            addresses: addresses.filter(|address| !address.is_loopback()).collect(),
+            addresses: addresses().into_iter().map(|(_, address)| address).collect(),
         }
     }
 }

@@ -1,18 +1,32 @@
 //! Patterns that decide what to measure next from what they have seen.
 
+use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::part::Cast;
 use crate::Result;
-use crate::record::{Figure, LinkOutcome, Links, Measure, Rank, Suspect};
-use crate::transport::Control;
+use crate::record::{Diagnosis, Figure, LinkOutcome, Links, Measure, Rank, Suspect};
+use crate::transport::{Adapter, Control};
 use crate::world::{Partner, World};
 
 /// Takes a point's measurements in place of the sweep. Every rank of the group runs it, and all
 /// must make the same calls of the engine in the same order.
 pub trait Driver: 'static {
-    /// With [`Links::All`], each pair has a pace and a figure of its own. Otherwise all pairs start
-    /// each sample together, and add up to the pairing's figure.
+    /// With [`Links::WorstPairing`], all pairs start each sample together, and add up to the
+    /// pairing's figure. Otherwise each pair has a pace and a figure of its own.
     fn links(&self) -> Links;
+
+    /// Whether it goes on where some pairs cannot talk. Control messages then keep to links that are
+    /// known to work, and on MPI its ranks have one thread and only messages.
+    fn survives_dead_links(&self) -> bool {
+        false
+    }
+
+    /// A file that it reads, which no output may replace.
+    fn input(&self) -> Option<&Path> {
+        None
+    }
 
     /// Refuses a job that it cannot serve, before anything is measured.
     fn check(&self, world: &World, _seed: u64) -> Result<()> {
@@ -33,6 +47,15 @@ pub struct Brief<'a> {
     pub ranks: &'a [Rank],
     pub seed: u64,
     pub measure: Measure,
+    pub size: usize,
+    /// None leaves it to the engine or the driver.
+    pub window: Option<usize>,
+    /// Whether the user has set how much is measured, with `--messages` or `--reps`.
+    pub is_work_fixed: bool,
+    /// How long without progress ends the job.
+    pub timeout: Duration,
+    /// Whether measured messages go the way that control messages do, and can hold them up.
+    pub shares_control: bool,
     /// The point's share of the step's seconds.
     pub budget: f64,
     /// The seconds for which whatever a limit judges must be timed; zero without a limit.
@@ -45,12 +68,27 @@ pub struct Request {
     pub partner: Option<Partner>,
     /// The least time to sample for.
     pub seconds: f64,
-    /// A retest's messages are untimed ones in the record. Any other measurement is taken a second
-    /// time if a link misses a limit.
-    pub is_retest: bool,
     /// With this, links that fail or are silent for so long give every rank an
     /// [`Error::Link`](crate::Error::Link), and the driver may go on. Without, they end the job.
     pub timeout: Option<Duration>,
+}
+
+/// One run of kernels that are the driver's own, with a count of one. They keep their own figures.
+pub struct Trial {
+    /// Gives this rank's part.
+    pub cast: Rc<Cast>,
+    pub size: usize,
+    pub window: usize,
+    /// An index into [`Engine::adapters`].
+    pub adapter: Option<usize>,
+    /// Whether every message is checked, and whether they count as timed. Like the timeout, these
+    /// are the same on all ranks.
+    pub is_checked: bool,
+    pub is_timed: bool,
+    /// As in a [`Request`].
+    pub timeout: Duration,
+    /// How long it should take.
+    pub seconds: f64,
 }
 
 pub struct Measured {
@@ -69,6 +107,7 @@ pub struct Summary {
     pub links: Vec<LinkOutcome>,
     pub has_stalls: bool,
     pub figures: Vec<(Figure, f64)>,
+    pub diagnosis: Option<Diagnosis>,
     pub suspects: Vec<Suspect>,
 }
 
@@ -76,12 +115,23 @@ pub struct Summary {
 pub trait Engine<'a> {
     fn brief(&self) -> Brief<'a>;
 
-    /// Verifies, calibrates, times and verifies again.
+    /// Verifies, calibrates, times and verifies again. A pairing in which a link misses a limit is
+    /// measured twice, unless each pair has a figure of its own.
     fn measure(&mut self, request: Request) -> Result<Measured>;
+
+    fn try_out(&mut self, trial: Trial) -> Result<()>;
+
+    /// This rank's; none if the library chooses among them.
+    fn adapters(&mut self) -> Result<Vec<Adapter>>;
+
+    /// Says whether a link with so many messages a second meets the point's limits.
+    fn limits(&self) -> Box<dyn Fn(f64) -> bool + 'a>;
 
     /// Says where a long run is, if that is due.
     fn progress(&mut self, place: &str);
 
     /// Puts what has been found so far into the record, if that is due.
     fn save(&mut self, summary: &Summary) -> Result<()>;
+
+    fn save_now(&mut self, summary: &Summary) -> Result<()>;
 }

@@ -14,12 +14,12 @@ mod shared;
 mod variant;
 mod worker;
 
-pub use driver::{Brief, Driver, Engine, Measured, Request, Summary};
+pub use driver::{Brief, Driver, Engine, Measured, Request, Summary, Trial};
 pub use flow::Flow;
 pub(crate) use flow::Quota;
 pub use kernel::Kernel;
 pub(crate) use part::Content;
-pub use part::{Part, Point};
+pub use part::{Cast, Part, Point};
 pub(crate) use registry::Entry;
 pub use registry::{About, Context, Pattern, Registry};
 pub use shared::{Threading, Windowing};

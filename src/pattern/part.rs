@@ -26,6 +26,9 @@ pub struct Point<'a> {
     pub visit_seed: u64,
 }
 
+/// Gives the calling rank's part at a point.
+pub type Cast = dyn Fn(&Point) -> Result<Part>;
+
 /// Who fills and checks messages in a visit that verifies.
 pub(crate) enum Content {
     Kernel,

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::driver::Driver;
-use super::part::{Part, Point};
+use super::part::{Cast, Part, Point};
 use crate::Result;
 use crate::record::{Contest, Description, Figure, Measure, Osu, OsuLayout, Outcome, Params};
 use crate::transport::Tally;
@@ -50,7 +50,6 @@ pub struct Load {
 }
 
 type Choose = dyn Fn(&World, u64) -> Result<Vec<usize>>;
-type Cast = dyn Fn(&Point) -> Result<Part>;
 type Derive = dyn Fn(&Totals) -> Option<f64>;
 
 /// A pattern with one value for each option.

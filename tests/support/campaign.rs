@@ -52,12 +52,11 @@ impl Draw {
     }
 
     fn probe(&mut self) -> u64 {
-        if self.transport == "verbs"
-            || self.set("strategy", &["mprobe", "locked", "bounded"]) == "bounded"
-        {
+        let can_match = ["mpi", "psm2"].contains(&self.transport);
+        if !can_match || self.set("strategy", &["mprobe", "locked", "bounded"]) == "bounded" {
             self.set("bound", &[1, 64, 8192]);
         }
-        if self.transport != "verbs" {
+        if can_match {
             self.set("match", &["any", "source", "tag", "exact"]);
         }
         self.set("nonblocking", &[false, true]);
@@ -99,7 +98,7 @@ impl Draw {
             "all-pairs",
             "bisection",
         ];
-        if self.transport != "psm2" {
+        if ["mpi", "verbs"].contains(&self.transport) {
             patterns.extend(["write", "read", "cas", "fetch-add", "scatter-gather"]);
         }
         patterns.extend(collectives().choose(&mut self.random).filter(|_| self.transport == "mpi"));

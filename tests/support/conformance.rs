@@ -350,7 +350,9 @@ fn main() {
     kind.prepare_process();
     // The other rank would wait for ever.
     std::panic::set_hook(Box::new(|panic| abort::end_job(rankbench::failed!("{panic}"))));
-    let control = Control::new(mpi::start(false).0, String::new(), Pulse::default());
+    let control =
+        mpi::start(false, String::new(), Duration::from_secs(60), Pulse::default()).job.unwrap();
+    control.trust_all_pairs();
     abort::or_end_job(conform(&control, kind));
-    mpi::finish(control);
+    mpi::finish(Some(control));
 }

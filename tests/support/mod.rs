@@ -3,8 +3,10 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 pub mod campaign;
+pub mod fat_tree;
 pub mod faults;
 pub mod manual;
+pub mod planted;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -211,6 +213,11 @@ impl Ran {
 pub fn assert_near(figure: Option<f64>, truth: f64, [low, high]: [f64; 2]) {
     let ratio = figure.expect("a figure") / truth;
     assert!((low..=high).contains(&ratio), "{figure:?} is {ratio:.3} of {truth}");
+}
+
+/// The payload that TCP carries on a cable, in bytes a second.
+pub fn payload(megabits: f64) -> f64 {
+    megabits * 1e6 / 8.0 * 1448.0 / 1514.0
 }
 
 /// The names of the collective patterns.

@@ -1,11 +1,11 @@
-//! A row for each point, in seconds and bytes.
+//! A row for each point, and for each direction of a host that `diagnose` has measured, in seconds and bytes.
 
 use std::io;
 
 use itertools::Itertools;
 
 use crate::options::name_of;
-use crate::record::{Outcome, Record, plain};
+use crate::record::{HostOutcome, Links, Outcome, Record, Time, plain};
 
 /// A title, and the cell of an outcome.
 type Column<'a> = (String, Box<dyn Fn(&Outcome) -> Option<String> + 'a>);
@@ -72,10 +72,63 @@ pub fn write(record: &Record, to: impl io::Write) -> io::Result<()> {
         let cell = move |it: &Outcome| it.counters.iter().find(|it| it.name == *name)?.per_message;
         columns.push(number(&format!("{name} per message"), cell));
     }
+    let has_hosts = all.clone().any(|it| !hosts(it).is_empty());
     let mut writer = csv::Writer::from_writer(to);
-    writer.write_record(columns.iter().map(|(title, _)| title))?;
+    let titles = columns.iter().map(|(title, _)| &title[..]);
+    writer.write_record(titles.chain(HOST_COLUMNS.into_iter().filter(|_| has_hosts)))?;
     for outcome in all {
-        writer.write_record(columns.iter().map(|(_, cell)| cell(outcome).unwrap_or_default()))?;
+        let cells = |row: &Outcome| columns.iter().map(|(_, cell)| cell(row)).collect_vec();
+        let blank = std::iter::repeat_n(None, if has_hosts { HOST_COLUMNS.len() } else { 0 });
+        writer
+            .write_record(cells(outcome).into_iter().chain(blank).map(Option::unwrap_or_default))?;
+        for host in hosts(outcome) {
+            let row = cells(&as_point(outcome, host)).into_iter().chain(host_cells(host));
+            writer.write_record(row.map(Option::unwrap_or_default))?;
+        }
     }
     writer.flush()
+}
+
+const HOST_COLUMNS: [&str; 6] =
+    ["host", "adapter", "direction", "loaded_bytes_per_second", "resent", "suspect"];
+
+fn hosts(outcome: &Outcome) -> &[HostOutcome] {
+    let diagnosis =
+        outcome.diagnosis.as_ref().filter(|_| outcome.description.links == Some(Links::Hosts));
+    diagnosis.map_or(&[], |it| &it.hosts)
+}
+
+fn host_cells(host: &HostOutcome) -> [Option<String>; 6] {
+    let [loaded, resent] =
+        [host.loaded_bytes_per_second, host.resent].map(|it| Some(format!("{:e}", it?)));
+    let names = [Some(&host.host), host.adapter.as_ref()].map(|it| Some(inert(it?)));
+    let [name, adapter] = names;
+    [
+        name,
+        adapter,
+        Some(name_of(&host.direction)),
+        loaded,
+        resent,
+        Some(host.is_suspect.to_string()),
+    ]
+}
+
+/// The point's identity, with the host's figures.
+fn as_point(outcome: &Outcome, host: &HostOutcome) -> Outcome {
+    let rate = host.time.map(f64::recip);
+    let is_rate = outcome.sustained_messages_per_second.is_some();
+    Outcome {
+        pattern: outcome.pattern.clone(),
+        transport: outcome.transport.clone(),
+        size: outcome.size,
+        measure: outcome.measure,
+        params: outcome.params.clone(),
+        verified: outcome.verified,
+        time: host.time.map(|it| Time { mean: it, median: it, min: it, max: it, ci95: None }),
+        messages_per_second: rate,
+        bytes_per_second: host.bytes_per_second,
+        sustained_messages_per_second: rate.filter(|_| is_rate),
+        sustained_bytes_per_second: host.bytes_per_second.filter(|_| is_rate),
+        ..Outcome::default()
+    }
 }

@@ -7,6 +7,7 @@ pub mod cli;
 pub mod compare;
 pub mod csv;
 mod figures;
+pub mod hostlist;
 pub mod html;
 pub mod junit;
 pub mod limits;
@@ -19,6 +20,7 @@ mod setup;
 pub mod stats;
 pub mod table;
 pub mod text;
+mod verdict;
 pub mod words;
 
 pub use rankbench_common::{Error, Result};

@@ -4,7 +4,9 @@ use std::hash::Hash;
 
 use itertools::Itertools;
 
-use crate::record::{LinkOutcome, Measure, Outcome, RankOutcome, Record, Time};
+use crate::record::{
+    Diagnosis, HostOutcome, LinkOutcome, Measure, Outcome, RankOutcome, Record, Time,
+};
 use crate::units::{bytes, counted, number};
 
 /// A unit in which figures are shown.
@@ -172,6 +174,19 @@ pub fn grouped<T, K: Clone + Eq + Hash>(
 /// `items` without repeats, in order.
 pub fn distinct<T: Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     indexmap::IndexSet::<T>::from_iter(items).into_iter().collect()
+}
+
+/// The hosts, the slowest first, each with its time over the median of those on adapters like it.
+pub fn against_like(diagnosis: &Diagnosis) -> Vec<(&HostOutcome, f64)> {
+    let mut rows = vec![];
+    for (_, alike) in grouped(&diagnosis.hosts, |it| &it.adapter) {
+        let usual = crate::stats::median(&alike.iter().filter_map(|it| it.time).collect_vec());
+        let ratio =
+            |it: &HostOutcome| it.time.zip(usual).map_or(f64::INFINITY, |(own, usual)| own / usual);
+        rows.extend(alike.into_iter().map(|it| (it, ratio(it))));
+    }
+    rows.sort_by(|a, b| b.0.is_suspect.cmp(&a.0.is_suspect).then(b.1.total_cmp(&a.1)));
+    rows
 }
 
 /// Two ranks, and the time per message between them.

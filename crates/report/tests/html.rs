@@ -73,7 +73,11 @@ fn every_section_is_drawn_with_exact_values_on_hover() {
     let (before, mut after) = (fixture::everything(12, 1.0), fixture::everything(12, 1.4));
     after.run.mpi = "MPICH 4.0.2".into();
     after.checks = limits::check(&after, 0, &["latency < 400 us".parse().unwrap()]).unwrap();
-    after.suspects.push(Suspect { hosts: vec!["node2".into()], reason: "3× the latency".into() });
+    after.suspects.push(Suspect {
+        hosts: vec!["node2".into()],
+        reason: "3× the latency".into(),
+        ..Suspect::default()
+    });
     let answer = ask(
         &page("two-runs", vec![("before", before), ("after", after)]),
         r##"({

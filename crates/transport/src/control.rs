@@ -17,6 +17,15 @@ pub enum Reduction {
     Sum,
 }
 
+impl Reduction {
+    pub(crate) fn of(self, a: u64, b: u64) -> u64 {
+        match self {
+            Self::Max => a.max(b),
+            Self::Sum => a.wrapping_add(b),
+        }
+    }
+}
+
 /// What carries a group's control messages. All its ranks make the same calls in the same order,
 /// and call `idle` while they wait. An error here cannot be shared, so it ends the job.
 pub trait ControlPlane: Any {
@@ -42,8 +51,21 @@ pub trait ControlPlane: Any {
     /// Swaps bytes with each peer, which must do the same with this rank. Only they take part.
     fn exchange(&self, outgoing: &[(usize, Vec<u8>)], idle: &mut dyn FnMut()) -> Vec<Vec<u8>>;
 
-    /// The plane of those ranks that give the same number, in the order that they have here.
-    fn split(&self, number: usize) -> Box<dyn ControlPlane>;
+    /// The same with all ranks taking part, so that it need not use the links to the peers.
+    fn relay(&self, outgoing: &[(usize, Vec<u8>)], idle: &mut dyn FnMut()) -> Vec<Vec<u8>> {
+        self.exchange(outgoing, idle)
+    }
+
+    /// The plane of `members`, which are in order. Every rank names the part that it is in.
+    fn split(&self, members: &[usize]) -> Box<dyn ControlPlane>;
+
+    /// The pairs of ranks that carry the messages, if it keeps to a few.
+    fn links(&self) -> Vec<[usize; 2]> {
+        vec![]
+    }
+
+    /// From now on it may use any pair of ranks.
+    fn trust_all_pairs(&self) {}
 }
 
 /// A group of ranks, as one of them sees it.
@@ -58,11 +80,11 @@ pub struct Control {
     pulse: Pulse,
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_vec(value).expect("plain data")
 }
 
-fn decode<T: DeserializeOwned>(bytes: impl AsRef<[u8]>) -> T {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: impl AsRef<[u8]>) -> T {
     let value = postcard::from_bytes_exact(bytes.as_ref());
     or_end_job(value.map_err(|why| failed!("a control message is damaged: {why}")))
 }
@@ -77,13 +99,23 @@ impl Control {
     /// The group of those ranks for which `number_of` gives the same as for this one.
     pub fn split(&self, number_of: impl Fn(usize) -> usize) -> Self {
         let number = number_of(self.rank);
-        let plane = self.wait(|| (), |_| self.plane.split(number));
-        let members = (0..self.size).filter(|&rank| number_of(rank) == number);
+        let members: Vec<_> = (0..self.size).filter(|&rank| number_of(rank) == number).collect();
+        let plane = self.wait(|| (), |_| self.plane.split(&members));
         Self {
-            members: members.map(|rank| self.job_rank(rank)).collect(),
+            members: members.into_iter().map(|rank| self.job_rank(rank)).collect(),
             yielding: self.yielding.clone(),
             ..Self::new(plane, self.host.clone(), self.pulse.clone())
         }
+    }
+
+    /// Until all ranks call this, control messages keep to [`links`](Self::links) that are known to
+    /// work, and MPI has no windows, collectives or threads.
+    pub fn trust_all_pairs(&self) {
+        self.wait(|| (), |_| self.plane.trust_all_pairs());
+    }
+
+    pub fn links(&self) -> Vec<[usize; 2]> {
+        self.plane.links()
     }
 
     pub fn job_rank(&self, rank: usize) -> usize {
@@ -177,6 +209,16 @@ impl Control {
         let outgoing: Vec<_> = peers.iter().map(|&peer| (peer, encode(&make(peer)))).collect();
         let incoming = self.wait(|| (), |idle| self.plane.exchange(&outgoing, idle));
         incoming.into_iter().map(decode).collect()
+    }
+
+    /// The same where all ranks take part, and the links to the peers may be dead.
+    pub fn relay<T: Serialize + DeserializeOwned>(
+        &self,
+        peers: &[usize],
+        make: impl Fn(usize) -> T,
+    ) -> Vec<T> {
+        let outgoing: Vec<_> = peers.iter().map(|&peer| (peer, encode(&make(peer)))).collect();
+        self.wait(|| (), |idle| self.plane.relay(&outgoing, idle)).into_iter().map(decode).collect()
     }
 
     /// Gives every rank the error of the lowest rank that has one, so that it is reported once.

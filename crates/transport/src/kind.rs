@@ -98,8 +98,22 @@ impl Connected {
     }
 }
 
+/// A port or an interface of a host.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Adapter {
+    pub name: String,
+    /// The same for adapters that are likely to reach each other.
+    pub network: String,
+    pub is_up: bool,
+}
+
 /// A transport on one rank.
 pub trait Transport {
+    /// All that [`Wiring::adapter`] can choose from. None if the library makes that choice.
+    fn adapters(&mut self) -> Result<Vec<Adapter>> {
+        Ok(vec![])
+    }
+
     /// Whether this rank's devices and library have one of the kind's capabilities.
     fn can(&self, _capability: Capability) -> bool {
         true

@@ -28,6 +28,7 @@ mod pulse;
 pub mod simulation;
 mod tagged;
 mod tally;
+mod tcp;
 #[cfg(feature = "verbs")]
 mod verbs;
 mod wiring;
@@ -37,7 +38,7 @@ pub use capability::{
     Arrival, Capability, Collectives, Endpoint, Gather, Messaging, Operation, RemoteMemory, Request,
 };
 pub use control::{Control, ControlPlane, Reduction};
-pub use kind::{AnyEndpoint, Applies, Connected, Kind, Transport, TransportOption};
+pub use kind::{Adapter, AnyEndpoint, Applies, Connected, Kind, Transport, TransportOption};
 pub use landing::Landing;
 pub use ledger::{Ledger, Span};
 pub use list::{EndpointUser, TRANSPORTS, with_endpoint};

@@ -7,6 +7,7 @@ pub const TRANSPORTS: &[Kind] = &[
     #[cfg(feature = "verbs")]
     crate::verbs::KIND,
     crate::psm2::KIND,
+    crate::tcp::KIND,
 ];
 
 /// Code that is compiled for each transport's endpoint.
@@ -31,6 +32,7 @@ pub fn with_endpoint<U: EndpointUser>(any: AnyEndpoint, user: U) -> U::Output {
     #[cfg(feature = "verbs")]
     let any = try_as!(any, crate::verbs::VerbsEndpoint);
     let any = try_as!(any, crate::psm2::Psm2Endpoint);
+    let any = try_as!(any, crate::tcp::TcpEndpoint);
     let _ = try_as!(any, crate::mpi::MpiEndpoint);
     panic!("a transport is missing from the list")
 }

@@ -101,6 +101,8 @@ pub struct Wiring {
     pub cpus: Vec<usize>,
     /// How many threads the lower ranks on this host have.
     pub first_on_host: usize,
+    /// An index into the transport's adapters, in place of its own choice.
+    pub adapter: Option<usize>,
     /// The largest message.
     pub size: usize,
     pub window: usize,

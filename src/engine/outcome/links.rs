@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::pattern::Summary;
-use crate::record::{LinkOutcome, Links, Outcome, flag};
+use crate::record::{LinkOutcome, Links, Measure, Outcome, flag};
 use crate::stats;
 
 pub(super) fn links(outcome: &mut Outcome, found: &Summary) {
@@ -23,5 +23,14 @@ pub(super) fn links(outcome: &mut Outcome, found: &Summary) {
         };
         outcome.sustained_messages_per_second = median(|link| link.sustained_messages_per_second);
         outcome.sustained_bytes_per_second = median(|link| link.sustained_bytes_per_second);
+    }
+    outcome.diagnosis = found.diagnosis.clone();
+    // Its flows cross hosts, are each one sustained figure, and may have sent a message in pieces.
+    if outcome.description.links == Some(Links::Hosts) {
+        outcome.flags.retain(|word| word != flag::SAME_HOST && word != flag::IMPRECISE);
+        outcome.bytes_per_second = outcome.messages_per_second.map(|it| it * outcome.size as f64);
+        let is_rate = outcome.measure == Measure::Rate;
+        outcome.sustained_messages_per_second = outcome.messages_per_second.filter(|_| is_rate);
+        outcome.sustained_bytes_per_second = outcome.bytes_per_second.filter(|_| is_rate);
     }
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::admission::Admission;
 use super::findings::{Findings, RankReport};
 use super::group::{Duty, Group};
+use super::sample::Sample;
 use super::scope::Scope;
 use super::step::Spec;
 use crate::host::counters::Reading;
@@ -50,6 +51,11 @@ impl Evidence {
             has_rivals,
             findings,
         }
+    }
+
+    pub fn count(&mut self, samples: &[Sample]) {
+        self.timed += samples.iter().map(|sample| sample.tally).sum();
+        self.timed_seconds += samples.iter().map(|sample| sample.span).sum::<f64>();
     }
 
     pub fn bytes_per_message(&self) -> f64 {

@@ -1,6 +1,9 @@
 //! What will fail or mislead on a host, and the fix for each.
 
 use std::collections::{BTreeSet, HashSet};
+use std::net::Ipv4Addr;
+
+use itertools::Itertools;
 
 use super::rdma::{Device, Obstacle, Port};
 use super::{Facts, Host, group};
@@ -44,6 +47,7 @@ pub struct Norm {
     rate: Option<String>,
     mtu: Option<u32>,
     some_have_rdma: bool,
+    shared_addresses: HashSet<Ipv4Addr>,
 }
 
 impl Norm {
@@ -54,6 +58,11 @@ impl Norm {
             rate: commonest(best_ports().map(|port| port.rate.clone())),
             mtu: best_ports().filter_map(|port| port.mtu).max(),
             some_have_rdma: best_ports().next().is_some(),
+            shared_addresses: hosts
+                .iter()
+                .flat_map(|host| host[0].addresses.iter().map(|it| it.1).unique())
+                .duplicates()
+                .collect(),
         }
     }
 }
@@ -151,6 +160,13 @@ impl Findings {
         if let Some(usual) = norm.mpi.as_ref().filter(|&usual| *usual != rank.mpi) {
             let problem = format!("the MPI library is not the other hosts' ({usual})");
             self.add(Warning, problem, "install or `module load` the same MPI on every host");
+        }
+        for (name, address) in
+            rank.addresses.iter().filter(|it| norm.shared_addresses.contains(&it.1))
+        {
+            let problem =
+                format!("{name} has {address}, as other hosts do, which can hang Open MPI");
+            self.add(Warning, problem, format!("mpirun --mca btl_tcp_if_exclude lo,{name}"));
         }
         if norm.some_have_rdma && rank.devices.is_empty() {
             let fix = "find the adapter with `lspci -k` and load its driver: modprobe mlx5_ib";

@@ -31,6 +31,8 @@ pub struct Facts {
     pub(super) huge_pages: Vec<HugePages>,
     pub(super) perf: Perf,
     pub(super) devices: Vec<Device>,
+    /// Each with its interface.
+    pub(super) addresses: Vec<(String, std::net::Ipv4Addr)>,
     pub(super) psm2_library: bool,
     pub(super) psm2_adapters: usize,
 }
@@ -56,6 +58,7 @@ impl Facts {
     /// Looks at this process and its host. Call it before pinning any thread.
     pub fn gather(host: &str, mpi_library: &str) -> Self {
         let mut facts = Self { host: host.into(), ..Self::under(Path::new("/"), mpi_library) };
+        facts.addresses = crate::host::names::addresses();
         facts.psm2_library = crate::transport::inventory::psm2_loads();
         #[cfg(feature = "verbs")]
         facts.devices.iter_mut().for_each(rdma::ask_verbs);
@@ -92,6 +95,7 @@ impl Facts {
             huge_pages: huge_pages(root),
             perf: perf(root, may(CAP_PERFMON) || may(CAP_SYS_ADMIN)),
             devices: rdma::devices(root),
+            addresses: vec![],
             psm2_library: false,
             psm2_adapters: sysfs::entries(root.join("dev")).iter().filter(is_adapter).count(),
         }

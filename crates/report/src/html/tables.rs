@@ -6,7 +6,7 @@ use super::card::{Point, outcomes};
 use crate::points::{self, Quantity, distinct, grouped};
 use crate::record::{Check, Measure, Record, flag};
 use crate::units::{self, counted, some_of};
-use crate::{figures, limits, setup};
+use crate::{figures, limits, setup, verdict};
 
 /// A banner for each run, then what failed, then what to bear in mind.
 pub fn verdicts(records: &[(String, Record)]) -> Html {
@@ -23,8 +23,12 @@ pub fn verdicts(records: &[(String, Record)]) -> Html {
                 h3 { span.badge { (word) } (label) small { (tally(record)) } }
                 @if let Some(why) = points::incompleteness(record) { p.alarm { "Warning: " (why) } }
                 @for suspect in &record.suspects {
-                    p.alarm { "Suspect " b { (suspect.hosts.join(", ")) } ": " (suspect.reason) }
+                    p.alarm { "Suspect " b { (suspect.hosts.join(", ")) } ": " (verdict::sentences(suspect)) }
                 }
+                @if let Some(command) = verdict::exclude_command(record) {
+                    p { "To leave them out: " code { (command) } }
+                }
+                @if let Some(text) = verdict::all_clear(record) { p { (text) } }
                 @if !failed.is_empty() { (checks(record, &failed)) }
                 @if !passed.is_empty() {
                     details open[failed.is_empty() && passed.len() <= 8] {
@@ -68,7 +72,12 @@ fn caveats(record: &Record) -> Vec<String> {
         grouped(skipped, |&key| key).into_iter().map(|((pattern, transport, why), all)| {
             format!("{} of {pattern} on {transport} skipped: {why}", counted(all.len(), "point"))
         });
-    flagged.chain(skipped).collect()
+    let notes = record
+        .results
+        .iter()
+        .filter_map(|it| it.diagnosis.as_ref())
+        .flat_map(|it| it.notes.clone());
+    flagged.chain(skipped).chain(distinct(notes)).collect()
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Html {

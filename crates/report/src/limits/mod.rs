@@ -1,6 +1,7 @@
 //! Limits such as `latency < 2 us`, and whether a record meets them.
 
 mod metric;
+mod parts;
 mod scale;
 
 use std::cmp::{Ordering, Reverse};
@@ -142,23 +143,25 @@ impl Limit {
 
     fn apply(&self, record: &Record, result: usize, outcome: &Outcome) -> Result<Check> {
         let scale = self.scale(Some(outcome))?;
-        let pairs: Vec<_> = points::pairs(outcome)
-            .iter()
-            .filter_map(|pair| Some((self.metric.of_pair(pair)?, pair.ranks)))
+        let pairs: Vec<_> = parts::parts(record, result, outcome)
+            .into_iter()
+            .filter_map(|(pair, hosts)| Some((self.metric.of_pair(&pair)?, hosts)))
             .collect();
         let worst_pair = pairs.iter().max_by(|a, b| self.by_badness(a.0, b.0));
         let missed: Vec<_> = pairs.iter().filter(|pair| !self.admits(pair.0 / scale)).collect();
-        let ranks = match (worst_pair, outcome.slowest_rank) {
-            _ if !missed.is_empty() => missed.iter().flat_map(|pair| pair.1).collect(),
-            (Some(pair), _) => pair.1.to_vec(),
-            (None, Some(slowest)) => vec![slowest],
-            (None, None) => outcome.per_rank.iter().map(|rank| rank.rank).collect(),
+        let named = match (worst_pair, outcome.slowest_rank) {
+            _ if !missed.is_empty() => missed.iter().flat_map(|pair| pair.1.clone()).collect(),
+            (Some(pair), _) => pair.1.clone(),
+            (None, Some(slowest)) => vec![record.host(slowest)],
+            (None, None) => outcome.per_rank.iter().map(|rank| record.host(rank.rank)).collect(),
         };
         // One bad host fails with every other, so the host in most pairs comes first.
-        let mut hosts = grouped(ranks, |&rank| record.host(rank));
-        hosts.sort_by_key(|(_, ranks)| Reverse(ranks.len()));
+        let mut hosts = grouped(named, |&host| host);
+        hosts.sort_by_key(|(_, times)| Reverse(times.len()));
 
-        let headline = self.metric.headline(outcome);
+        // The median link of a map ran beside others.
+        let alone = worst_pair.filter(|_| outcome.diagnosis.is_some()).map(|pair| pair.0);
+        let headline = alone.or(self.metric.headline(outcome));
         let worst = headline.map(|headline| match worst_pair {
             Some(&(figure, _)) if self.by_badness(figure, headline).is_gt() => figure,
             _ => headline,
@@ -167,9 +170,12 @@ impl Limit {
             result,
             limit: self.to_string(),
             passed: missed.is_empty() && headline.is_some_and(|figure| self.admits(figure / scale)),
-            worst: worst.map_or("not measured".into(), |figure| {
-                format!("{} {}", units::number(figure / scale), self.unit).trim_end().into()
-            }),
+            worst: worst.filter(|figure| figure.is_finite()).map_or(
+                "not measured".into(),
+                |figure| {
+                    format!("{} {}", units::number(figure / scale), self.unit).trim_end().into()
+                },
+            ),
             first_worst: None,
             hosts: hosts.into_iter().map(|(host, _)| host.to_owned()).collect(),
         })

@@ -78,6 +78,8 @@ pub enum Links {
     All,
     /// Those of the worst pairing. The headline is the median pairing's total.
     WorstPairing,
+    /// None: its diagnosis has a figure for each host. The headline is the median of those.
+    Hosts,
 }
 
 /// The test of the OSU micro-benchmarks that measures the same thing.

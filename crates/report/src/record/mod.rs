@@ -1,10 +1,14 @@
 //! The result document: all that output code sees. Units are seconds and bytes.
 
 mod description;
+mod diagnosis;
 
 use std::collections::BTreeMap;
 
 pub use description::{Better, Contest, Description, Figure, Links, Osu, OsuLayout, Unit};
+pub use diagnosis::{
+    Diagnosis, Direction, HostOutcome, PortCounters, Suspect, SuspectKind, UplinkOutcome,
+};
 
 pub use rankbench_common::options::Params;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -30,6 +34,9 @@ pub struct Record {
     pub results: Vec<Outcome>,
     #[serde(default)]
     pub suspects: Vec<Suspect>,
+    /// The hosts to leave out so that no suspect is used, for `srun --exclude`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exclude: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
 }
@@ -153,6 +160,8 @@ pub struct Outcome {
     /// Figures for single links, from a driver.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<LinkOutcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diagnosis: Option<Diagnosis>,
 }
 
 /// JSON has null for a figure that is not finite, which must not cost the whole record.
@@ -246,6 +255,12 @@ pub struct LinkOutcome {
     pub sustained_bytes_per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub window: Option<u32>,
+    /// Of either measure: the time where nothing disturbed it, if it had to be measured again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alone_time: Option<f64>,
+    /// Limits pass it over: a slow host or uplink stands for it, or too many links were slow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unjudged: bool,
 }
 
 /// An event count over the timed samples, summed over the ranks that read it.
@@ -258,13 +273,6 @@ pub struct Counter {
     pub per_second: Option<f64>,
     /// Why there is no count.
     pub unavailable: Option<String>,
-}
-
-/// A host or link that stayed slow when it was measured again on its own.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Suspect {
-    pub hosts: Vec<String>,
-    pub reason: String,
 }
 
 /// One limit applied to one point.
@@ -288,6 +296,13 @@ impl Record {
     /// Whether a limit was missed or a suspect named.
     pub fn has_findings(&self) -> bool {
         !self.suspects.is_empty() || self.checks.iter().any(|check| !check.passed)
+    }
+
+    /// Puts `suspects` in the place of those that came from the same `result`.
+    pub fn blame(&mut self, result: Option<usize>, suspects: &[Suspect]) {
+        self.suspects.retain(|it| it.result.is_none() || it.result != result);
+        self.suspects.extend(suspects.iter().map(|it| Suspect { result, ..it.clone() }));
+        self.exclude = crate::verdict::exclusion(self);
     }
 
     /// The name of the host on which `rank` ran.

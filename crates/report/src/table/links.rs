@@ -18,6 +18,9 @@ pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome, lists_a
     let Some(time) = outcome.time.filter(|_| !outcome.links.is_empty()) else { return };
     let quantity = Quantity::of(outcome);
     let what = format!("{} on {}, {}", quantity.name(), outcome.transport, bytes(outcome.size));
+    let is_loaded =
+        outcome.links.iter().any(|it| it.alone_time.is_some_and(|alone| alone < it.judged_time()));
+    let what = if is_loaded { what + ", while other pairs ran" } else { what };
     let value = |seconds| number(quantity.value(outcome, seconds));
     let ends = outcome.links.iter().flat_map(|link| [link.from, link.to]);
     let ranks = ends.unique().take(LARGEST_MATRIX + 1).sorted().collect_vec();
@@ -58,6 +61,8 @@ pub(super) fn write(page: &mut Page, record: &Record, outcome: &Outcome, lists_a
         Measure::Rate => rate_columns(&links.iter().map(rate).collect_vec()),
         Measure::Latency => vec![Column::figures("µs", &links, |it| Some(micros(it.time)))],
     });
+    let alone = |link: &&LinkOutcome| link.alone_time.map(value);
+    columns.push(Column::figures(&format!("alone\n{}", quantity.unit()), &links, alone));
     page.table(columns);
 }
 

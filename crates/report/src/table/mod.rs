@@ -5,6 +5,7 @@ mod contest;
 mod details;
 mod figures;
 mod header;
+mod hosts;
 mod links;
 mod sheet;
 
@@ -12,8 +13,10 @@ use itertools::Itertools;
 
 use crate::record::{Links, Outcome, Record};
 use crate::units;
-use crate::{limits, points, text};
+use crate::{limits, points, text, verdict};
 use sheet::Page;
+
+const MOST_SUSPECTS_SHOWN: usize = 5;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
@@ -38,10 +41,13 @@ pub fn step(record: &Record, index: usize, style: Style) -> String {
     let mut page = Page::new(style.markdown);
     header::write(&mut page, record, index, &outcomes, &measured);
     for (_, outcomes) in points::grouped(measured.iter().copied(), |outcome| outcome.measure) {
-        figures::write(&mut page, record, &outcomes, style.per_rank);
-        outcomes
-            .iter()
-            .for_each(|outcome| links::write(&mut page, record, outcome, style.per_rank));
+        if outcomes[0].description.links != Some(Links::Hosts) {
+            figures::write(&mut page, record, &outcomes, style.per_rank);
+        }
+        for outcome in outcomes {
+            links::write(&mut page, record, outcome, style.per_rank);
+            hosts::write(&mut page, outcome, style.per_rank);
+        }
     }
     contest::write(&mut page, &measured);
     for (why, outcomes) in points::grouped(skipped, |outcome| outcome.skipped.as_deref()) {
@@ -58,17 +64,19 @@ pub fn step(record: &Record, index: usize, style: Style) -> String {
 /// The suspects and the limits, which end a run's output.
 pub fn verdicts(record: &Record, style: Style) -> String {
     let mut page = Page::new(style.markdown);
-    for suspect in &record.suspects {
-        page.paragraph(&format!("Suspect: {}.", suspect.reason));
+    let shown = if style.per_rank { usize::MAX } else { MOST_SUSPECTS_SHOWN };
+    for suspect in record.suspects.iter().take(shown) {
+        page.paragraph(&format!("Suspect: {}", verdict::sentences(suspect)));
     }
-    let is_judged = |it: &Outcome| {
-        it.description.links == Some(Links::All)
-            && it.links.len() > 1
-            && record.run.steps.get(it.step).is_some_and(|step| step.complete)
-    };
-    if record.suspects.is_empty() && record.results.iter().any(is_judged) {
-        page.paragraph("No suspects: no host or link stays slower than its like.");
+    if let Some(rest @ [_, ..]) = record.suspects.get(shown..) {
+        let hosts = units::some_of(rest.iter().flat_map(|it| &it.hosts).unique());
+        let more = units::counted(rest.len(), "more suspect");
+        page.paragraph(&format!("And {more}, on {hosts}; --per-rank lists all."));
     }
+    if let Some(command) = verdict::exclude_command(record) {
+        page.verbatim(&format!("To leave them out: {}\n", text::printable(&command)));
+    }
+    verdict::all_clear(record).iter().for_each(|text| page.paragraph(text));
     if !record.checks.is_empty() {
         page.verbatim(&limits::table(record));
     }

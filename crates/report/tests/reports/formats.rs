@@ -9,7 +9,11 @@ fn junit_has_a_case_for_each_verdict_and_keeps_names_as_text() {
     let results = vec![point("ping-pong", 8, 1e-6), point("ping-pong", 16, 3e-6)];
     let mut record = record(2, [results, vec![skipped("write", "no device")]].concat());
     record.checks = limits::check(&record, 0, &["latency < 2 us".parse().unwrap()]).unwrap();
-    record.suspects.push(Suspect { hosts: vec![format!("{MARKUP}\0")], reason: "slow".into() });
+    record.suspects.push(Suspect {
+        hosts: vec![format!("{MARKUP}\0")],
+        reason: "slow".into(),
+        ..Suspect::default()
+    });
     (record.complete, record.error) = (false, Some("rank 1 hung".into()));
 
     let xml = junit::render(&record).unwrap();

@@ -52,7 +52,7 @@ fn nothing_is_lost_and_a_described_record_is_left_alone() {
 }
 
 #[test]
-fn the_tables_differ_only_in_the_columns_of_successes_and_phases() {
+fn the_tables_differ_only_in_a_few_titles_and_words() {
     for name in RECORDS {
         let record = loaded(name);
         let (old, new) = (saved(name, "txt"), table::record(&record, table::Style::default()));
@@ -64,6 +64,8 @@ fn the_tables_differ_only_in_the_columns_of_successes_and_phases() {
                 assert_eq!(new_words.replace(" successes", "").replace(&successes, ""), expected);
             } else if old.contains("ns/msg") {
                 assert_eq!(new_words, old_words.replace("ns/msg", "ns").replace(" - ", " 0 "));
+            } else if old.starts_with("No suspects") {
+                assert_eq!(new.trim_end(), "No suspects: no slow hosts or links found.");
             } else {
                 assert_eq!(new, old);
             }

@@ -238,6 +238,11 @@ impl Ledger {
         Ok(run)
     }
 
+    #[inline(always)]
+    pub(super) fn has_receives(&self, link: Link) -> bool {
+        self.accounts[link].receives.posted > 0
+    }
+
     /// Frees the link's receive slots without counting them.
     ///
     /// # Safety

@@ -1,12 +1,15 @@
 //! MPI as a transport: its options, its communicators, and endpoints on them.
 
+use std::ffi::c_int;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use clap::ValueEnum;
 
 use super::control::MpiPlane;
 use super::ffi::{self, Comm};
 use super::library::{Described, MpiEndpoint, MpiThread};
+use super::post::FIRST_FREE_TAG;
 use super::window;
 use crate::arena::Arena;
 use crate::memory::Backing;
@@ -14,7 +17,7 @@ use crate::options::{List, Params, name_of};
 use crate::tagged::Capabilities;
 use crate::{
     Applies, Capability, Collectives, Connected, Control, Gather, Kind, RemoteMemory, Result,
-    Transport, TransportOption, Wiring,
+    Transport, TransportOption, Wiring, failed,
 };
 
 pub(crate) const KIND: Kind = Kind {
@@ -62,6 +65,45 @@ struct Mpi {
     lanes: Vec<[Comm; 2]>,
 }
 
+/// How often links have failed. Messages that are still under way keep the tags of their time.
+static FAILURES: AtomicU64 = AtomicU64::new(0);
+
+impl Mpi {
+    /// Making a communicator may need any pair of ranks, so this uses the one that there is.
+    fn connect_in_world(
+        &mut self,
+        group: &Control,
+        members: &[usize],
+        wiring: &Wiring,
+    ) -> Result<Connected> {
+        /// Tags up to 32,767 are valid in every library.
+        const SETS_OF_TAGS: u64 = 16_000;
+        let is_plain = wiring.threads.len() == 1
+            && wiring.scratch == 0
+            && wiring.dynamic.is_none()
+            && wiring.exposure.is_none();
+        let ledgers = group.agree_here(match is_plain {
+            true => self.arena.ledgers(wiring),
+            false => {
+                Err(failed!("a driver that survives dead links has only one thread's messages"))
+            }
+        })?;
+        let mut failures = [FAILURES.load(Relaxed)];
+        group.max(&mut failures);
+        FAILURES.store(failures[0], Relaxed);
+        let first_tag = FIRST_FREE_TAG + 2 * (failures[0] % SETS_OF_TAGS) as c_int;
+        let endpoints = MpiEndpoint::all(wiring, ledgers, |_| MpiThread {
+            lanes: vec![[Comm(ffi::world()); 2]],
+            place: (group.rank, group.size),
+            in_world: Some((members.into(), first_tag)),
+            window: None,
+            target: None,
+            described: Described::new(wiring),
+        });
+        Ok(Connected::new(endpoints, Params::new()))
+    }
+}
+
 impl Transport for Mpi {
     fn shared_footprint(&self, wiring: &Wiring) -> u64 {
         window::allocated_len(wiring) as u64
@@ -75,6 +117,9 @@ impl Transport for Mpi {
 
     fn connect(&mut self, group: &Control, wiring: &Wiring) -> Result<Connected> {
         let (plane, mut lanes) = (group.plane::<MpiPlane>()?, [1]);
+        let Some(plane) = plane.native() else {
+            return self.connect_in_world(group, plane.members(), wiring);
+        };
         if wiring.setting(COMMUNICATOR.name) == Some(name_of(&Communicator::PerThread)) {
             lanes = [wiring.threads.len() as u64];
             group.max(&mut lanes);
@@ -91,6 +136,7 @@ impl Transport for Mpi {
         let endpoints = MpiEndpoint::all(wiring, ledgers, |thread| MpiThread {
             lanes: self.lanes[..lanes[0] as usize].to_vec(),
             place,
+            in_world: None,
             target: wiring.threads[thread]
                 .first()
                 .and_then(|peer| window.as_ref()?.target(peer.rank)),
@@ -107,6 +153,7 @@ impl Transport for Mpi {
     /// A long plan would otherwise use up the library's communicators. One with messages under way
     /// is never freed, so that no later one gets its context.
     fn leave_group(&mut self, has_failed: bool) {
+        FAILURES.fetch_add(has_failed.into(), Relaxed);
         for Comm(mut comm) in self.lanes.drain(..).flatten().filter(|_| !has_failed) {
             // SAFETY: the communicator is live, and the endpoints that used it are gone.
             unsafe { ffi::MPI_Comm_free(&raw mut comm) };

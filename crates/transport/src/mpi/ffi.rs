@@ -1,6 +1,6 @@
 //! MPI's handles, constants and error codes as Rust values.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, c_int, c_void};
 
 pub(super) use mpi::ffi::*;
 
@@ -9,6 +9,17 @@ use crate::{Error, Result, failed};
 /// A communicator that returns its errors.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Comm(pub MPI_Comm);
+
+/// One of the calls that start a send.
+pub(super) type Send = unsafe extern "C" fn(
+    *const c_void,
+    c_int,
+    MPI_Datatype,
+    c_int,
+    c_int,
+    MPI_Comm,
+    *mut MPI_Request,
+) -> c_int;
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $symbol:ident;)*) => {$(
@@ -37,6 +48,7 @@ constants! {
     no_window: MPI_Win = RSMPI_WIN_NULL;
     no_info: MPI_Info = RSMPI_INFO_NULL;
     world: MPI_Comm = RSMPI_COMM_WORLD;
+    alone: MPI_Comm = RSMPI_COMM_SELF;
     errors_return: MPI_Errhandler = RSMPI_ERRORS_RETURN;
     thread_single: c_int = RSMPI_THREAD_SINGLE;
     thread_multiple: c_int = RSMPI_THREAD_MULTIPLE;

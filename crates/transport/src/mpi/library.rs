@@ -19,6 +19,8 @@ pub(crate) struct MpiThread {
     pub(super) lanes: Vec<[Comm; 2]>,
     /// This rank in its group, and how many there are.
     pub(super) place: (usize, usize),
+    /// On `MPI_COMM_WORLD`: each rank's number there, and the first tag to use.
+    pub(super) in_world: Option<(Box<[usize]>, c_int)>,
     pub(super) window: Option<Arc<Window>>,
     pub(super) target: Option<Target>,
     pub(super) described: Described,
@@ -67,8 +69,10 @@ impl Tagged for MpiThread {
     fn to(&self, thread: usize, peer: Peer, channel: Channel, tag: u32) -> Envelope {
         let lane = self.lanes[thread.max(peer.thread) % self.lanes.len()];
         let Comm(comm) = lane[usize::from(channel == Channel::Overflow)];
-        let tag = tag as c_int * 2 + c_int::from(channel == Channel::Signal);
-        Envelope { rank: peer.rank as c_int, tag, comm }
+        let in_world = self.in_world.as_ref().map(|(ranks, first)| (ranks[peer.rank], *first));
+        let (rank, first) = in_world.unwrap_or((peer.rank, 0));
+        let tag = first + tag as c_int * 2 + c_int::from(channel == Channel::Signal);
+        Envelope { rank: rank as c_int, tag, comm }
     }
 
     fn from(

@@ -239,7 +239,7 @@ impl Transport for Psm2 {
         self.epoch = agreed[1];
         if agreed[0] > 0 {
             let own_ids: Vec<_> = self.threads.iter().map(|thread| thread.id).collect();
-            let ids = group.exchange(&wiring.peer_ranks(), |_| own_ids.clone());
+            let ids = group.relay(&wiring.peer_ranks(), |_| own_ids.clone());
             let all_ids = ids.iter().flatten().chain(&own_ids);
             ENDPOINT_IDS.lock().expect("a panic ends the job").extend(all_ids);
             group.agree_here(self.connect_threads(group, wiring, &ids))?;

@@ -64,10 +64,7 @@ impl ControlPlane for SimulatedPlane {
         let all = self.all_gather(&own, idle);
         for (index, value) in values.iter_mut().enumerate() {
             let each = all.iter().map(|bytes| u64::from_ne_bytes(bytes.as_chunks().0[index]));
-            *value = match reduction {
-                Reduction::Max => each.fold(0, u64::max),
-                Reduction::Sum => each.fold(0, u64::wrapping_add),
-            };
+            *value = each.fold(0, |a, b| reduction.of(a, b));
         }
     }
 
@@ -84,10 +81,8 @@ impl ControlPlane for SimulatedPlane {
         self.swap(!self.context, outgoing, idle)
     }
 
-    fn split(&self, number: usize) -> Box<dyn ControlPlane> {
-        let own = number.to_ne_bytes();
-        let numbers = self.all_gather(&own, &mut || ()).into_iter().zip(&self.members);
-        let members = numbers.filter(|(theirs, _)| *theirs == own).map(|(_, &rank)| rank).collect();
+    fn split(&self, members: &[usize]) -> Box<dyn ControlPlane> {
+        let members = members.iter().map(|&rank| self.members[rank]).collect();
         let context = seed::derive([self.context, self.splits.replace(self.splits.get() + 1)]);
         Box::new(Self::new(self.network.clone(), members, context))
     }

@@ -18,7 +18,8 @@ use crate::layout::Layout;
 use crate::memory::{Backing, Buffer, Exposed, Pool, Remote, View};
 use crate::options::Params;
 use crate::{
-    Capability, Connected, Control, Kind, Ledger, Result, Transport, Wiring, failed, refused, seed,
+    Adapter, Capability, Connected, Control, Kind, Ledger, Result, Transport, Wiring, failed,
+    refused, seed,
 };
 
 pub(crate) const KIND: Kind = Kind {
@@ -70,6 +71,16 @@ impl Transport for Verbs {
         capability != Capability::Atomics || self.ports.iter().all(|port| port.limits.atomics)
     }
 
+    fn adapters(&mut self) -> Result<Vec<Adapter>> {
+        self.use_all_ports()?;
+        let adapter = |port: &Port| Adapter {
+            name: port.name(),
+            network: port.network(),
+            is_up: port.active,
+        };
+        Ok(self.adapters.iter().map(adapter).collect())
+    }
+
     fn admit(&self, wiring: &Wiring) -> Result<()> {
         self.ports.iter().try_for_each(|port| port.restricted(wiring)?.admit(wiring))?;
         // Queues are locked too.
@@ -112,7 +123,7 @@ impl Transport for Verbs {
         });
         let mut endpoints = control.agree_here(opened)?;
         let cards = cards.into_iter().into_group_map();
-        let answers = control.exchange(&ranks, |rank| cards[&rank].clone());
+        let answers = control.relay(&ranks, |rank| cards[&rank].clone());
         let mut paths = vec![];
         let connected = endpoints.iter_mut().enumerate().try_for_each(|(thread, endpoint)| {
             let port = self.port_of(wiring, thread)?;

@@ -19,6 +19,8 @@ pub(super) struct Verbs {
     /// The user's list, or the best port for each NUMA node that the rank may run on.
     pub ports: Vec<Port>,
     are_named: bool,
+    /// What a wiring's adapter is one of.
+    pub adapters: Vec<Port>,
 }
 
 impl Domains {
@@ -49,14 +51,28 @@ impl Verbs {
         };
         devices.retain(|device| ports.iter().any(|port| port.device == device.name));
         let (arena, are_named) = (Arena::new(Domains::of(&devices)), named.is_some());
-        Ok(Self { arena, devices, ports, are_named })
+        Ok(Self { arena, devices, adapters: ports.clone(), ports, are_named })
+    }
+
+    /// Unless the user has named ports, makes all of the host's its adapters.
+    pub fn use_all_ports(&mut self) -> Result<()> {
+        if !self.are_named {
+            let mut devices = discovery::devices()?;
+            self.adapters = devices.iter().flat_map(|device| discovery::ports(device)).collect();
+            devices.retain(|it| {
+                self.adapters.iter().any(|port| port.active && port.device == it.name)
+            });
+            (self.arena, self.devices) = (Arena::new(Domains::of(&devices)), devices);
+        }
+        Ok(())
     }
 
     pub fn port_of(&self, wiring: &Wiring, thread: usize) -> Result<Port> {
         let node = || wiring.cpus.get(thread).and_then(|&cpu| affinity::numa_node(cpu));
-        match self.are_named {
-            true => &self.ports[(wiring.first_on_host + thread) % self.ports.len()],
-            false => Port::best(&self.ports, node())?,
+        match (wiring.adapter, self.are_named) {
+            (Some(adapter), _) => &self.adapters[adapter],
+            (None, true) => &self.ports[(wiring.first_on_host + thread) % self.ports.len()],
+            (None, false) => Port::best(&self.ports, node())?,
         }
         .restricted(wiring)
     }

@@ -80,6 +80,15 @@ impl Port {
         format!("{}:{}", self.device, self.number)
     }
 
+    /// The same for ports that are likely to reach each other: InfiniBand's subnet prefix, or the
+    /// start of the best RoCE address.
+    pub fn network(&self) -> String {
+        let gid = self.gids.iter().min_by_key(|gid| self.ethernet.then(|| gid.family()));
+        let bits = gid.map_or(0, |gid| gid.address.to_bits());
+        let is_ipv4 = gid.is_some_and(|gid| gid.address.to_ipv4_mapped().is_some());
+        format!("{} {:x}", self.ethernet, bits >> if is_ipv4 { 8 } else { 64 })
+    }
+
     /// The active port for a thread on `numa_node`: InfiniBand or routable RoCE, then the nearest,
     /// then the fastest.
     pub fn best(ports: &[Self], numa_node: Option<usize>) -> Result<&Self> {
