@@ -13,7 +13,7 @@ use rankbench::schedule::{Partner, Tournament};
 use rankbench::transport::Capability;
 use rankbench::{Error, Result, clap, kernel};
 
-use super::survey::{Layout, Memory, Survey, TopologyOption};
+use super::survey::{Common, Survey, TopologyOption};
 
 #[derive(clap::Args)]
 pub struct AllPairs {
@@ -48,8 +48,7 @@ impl Pattern for AllPairs {
 
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
         let Self { serial, per_host, .. } = *self;
-        let (mut variants, shared) =
-            (vec![], Rc::new((Layout::new(&self.topology), Memory::default())));
+        let (mut variants, shared) = (vec![], Common::new(&self.topology));
         for rounds in Counts::each(&self.rounds) {
             let driven = |variant: Variant, measure: Measure| {
                 let variant = variant.driven_by(EveryLink(
@@ -75,7 +74,7 @@ impl Pattern for AllPairs {
     }
 }
 
-struct EveryLink(Tournament, Rc<(Layout, Memory)>);
+struct EveryLink(Tournament, Rc<Common>);
 
 impl Driver for EveryLink {
     fn links(&self) -> Links {
@@ -87,18 +86,18 @@ impl Driver for EveryLink {
     }
 
     fn input(&self) -> Option<&Path> {
-        self.1.0.file()
+        self.1.layout.file()
     }
 
     fn check(&self, world: &World, seed: u64) -> Result<()> {
-        self.0.pairings(world, seed).and_then(|_| self.1.0.check(world))
+        self.0.pairings(world, seed).and_then(|_| self.1.layout.check(world))
     }
 
     fn drive(&self, engine: &mut dyn Engine) -> Result<Summary> {
         let Brief { control, world, seed, measure, budget, watch, .. } = engine.brief();
         let (mut survey, all) =
-            (Survey::new(engine, &self.1.0, false)?, self.0.pairings(world, seed)?.1);
-        survey.reach(&self.1.1, |site| {
+            (Survey::new(engine, &self.1.layout, false)?, self.0.pairings(world, seed)?.1);
+        survey.reach(&self.1.memory, |site| {
             let pairs = all.flatten().collect_vec();
             let members: HashSet<_> = pairs.iter().flatten().collect();
             site.lost.extend((0..world.size()).filter(|rank| !members.contains(rank)));

@@ -9,7 +9,7 @@ use rankbench::record::{Links, Measure};
 use rankbench::transport::Capability;
 use rankbench::{Result, clap, diagnosis, kernel, options, refused};
 
-use super::survey::{Layout, Memory, Survey, TopologyOption};
+use super::survey::{Common, Survey, TopologyOption};
 
 #[derive(clap::Args)]
 pub struct Diagnose {
@@ -33,7 +33,7 @@ impl Pattern for Diagnose {
     };
 
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
-        let driver = EveryHost(Rc::new((Layout::new(&self.topology), Memory::default())));
+        let driver = EveryHost(Common::new(&self.topology));
         // These say what memory and queues a flow needs. The survey brings its own loops.
         let latency = Variant::new(Headline::Latency { legs: 2 }, |point| {
             Ok(kernel::ping_pong(point, point.assigned, 1))
@@ -53,7 +53,7 @@ impl Pattern for Diagnose {
 }
 
 #[derive(Clone)]
-struct EveryHost(Rc<(Layout, Memory)>);
+struct EveryHost(Rc<Common>);
 
 impl Driver for EveryHost {
     fn links(&self) -> Links {
@@ -65,7 +65,7 @@ impl Driver for EveryHost {
     }
 
     fn input(&self) -> Option<&Path> {
-        self.0.0.file()
+        self.0.layout.file()
     }
 
     fn check(&self, world: &World, _: u64) -> Result<()> {
@@ -74,11 +74,11 @@ impl Driver for EveryHost {
                 "diagnose needs two hosts; use a hostfile and `mpirun --map-by node`, or all-pairs within a host"
             ));
         }
-        self.0.0.check(world)
+        self.0.layout.check(world)
     }
 
     fn drive(&self, engine: &mut dyn Engine) -> Result<Summary> {
-        let (layout, memory) = &*self.0;
+        let Common { layout, memory } = &*self.0;
         let mut survey = Survey::new(engine, layout, true)?;
         survey.reach(memory, |site| {
             let (pairs, note) = diagnosis::neighbours(site);

@@ -11,6 +11,17 @@ mod member;
 mod pace;
 mod rounds;
 
-pub use greetings::Memory;
-pub use layout::{Layout, TopologyOption};
+pub use layout::TopologyOption;
 pub use leader::Survey;
+
+/// What the points of one step share.
+pub struct Common {
+    pub layout: layout::Layout,
+    pub memory: greetings::Memory,
+}
+
+impl Common {
+    pub fn new(topology: &TopologyOption) -> std::rc::Rc<Self> {
+        Self { layout: layout::Layout::new(topology), memory: Default::default() }.into()
+    }
+}

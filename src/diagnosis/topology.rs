@@ -10,9 +10,8 @@ use crate::{Result, refused};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Topology(HashMap<String, String>);
 
-/// Slurm's name for a host has no domain, and nothing that tells namesakes apart.
 fn short(host: &str) -> String {
-    host.split(['.', '@', '#']).next().unwrap_or(host).to_lowercase()
+    hostlist::short_name(host).to_lowercase()
 }
 
 impl Topology {

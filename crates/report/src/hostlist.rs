@@ -6,6 +6,11 @@ use crate::{Result, refused};
 
 const MOST_HOSTS: usize = 1 << 20;
 
+/// Slurm's name for a host has no domain, and nothing that tells namesakes apart.
+pub fn short_name(host: &str) -> &str {
+    host.split(['.', '@', '#']).next().unwrap_or(host)
+}
+
 /// Every name in the list, in order.
 pub fn expand(list: &str) -> Result<Vec<String>> {
     let mut is_inside = false;

@@ -27,7 +27,7 @@ pub fn exclusion(Record { suspects, ranks, .. }: &Record) -> Option<String> {
         }
     }
     // A scheduler knows a host by its short name.
-    let names = hosts.iter().filter_map(|host| host.split(['.', '@', '#']).next()).collect_vec();
+    let names = hosts.iter().map(|host| crate::hostlist::short_name(host)).collect_vec();
     (!names.is_empty() && !ranks.iter().all(|it| hosts.contains(&it.host)))
         .then(|| hostlist::compress(&names))
 }

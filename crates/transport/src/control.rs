@@ -206,9 +206,7 @@ impl Control {
         peers: &[usize],
         make: impl Fn(usize) -> T,
     ) -> Vec<T> {
-        let outgoing: Vec<_> = peers.iter().map(|&peer| (peer, encode(&make(peer)))).collect();
-        let incoming = self.wait(|| (), |idle| self.plane.exchange(&outgoing, idle));
-        incoming.into_iter().map(decode).collect()
+        self.swap(peers, make, |outgoing, idle| self.plane.exchange(outgoing, idle))
     }
 
     /// The same where all ranks take part, and the links to the peers may be dead.
@@ -217,8 +215,17 @@ impl Control {
         peers: &[usize],
         make: impl Fn(usize) -> T,
     ) -> Vec<T> {
+        self.swap(peers, make, |outgoing, idle| self.plane.relay(outgoing, idle))
+    }
+
+    fn swap<T: Serialize + DeserializeOwned>(
+        &self,
+        peers: &[usize],
+        make: impl Fn(usize) -> T,
+        carry: impl FnOnce(&[(usize, Vec<u8>)], &mut dyn FnMut()) -> Vec<Vec<u8>>,
+    ) -> Vec<T> {
         let outgoing: Vec<_> = peers.iter().map(|&peer| (peer, encode(&make(peer)))).collect();
-        self.wait(|| (), |idle| self.plane.relay(&outgoing, idle)).into_iter().map(decode).collect()
+        self.wait(|| (), |idle| carry(&outgoing, idle)).into_iter().map(decode).collect()
     }
 
     /// Gives every rank the error of the lowest rank that has one, so that it is reported once.
