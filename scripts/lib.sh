@@ -4,6 +4,9 @@
 project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$project/target}")
 export CARGO_TARGET_DIR
+# For builds with another MPI or from another source, which can all share their dependencies.
+# shellcheck disable=SC2034  # for the scripts that source this file
+other_target=$CARGO_TARGET_DIR/other
 PATH=$PATH:/usr/sbin:/sbin
 
 # PACKAGE:COMMAND is satisfied by any COMMAND on the PATH, such as a cluster module's.

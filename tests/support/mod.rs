@@ -281,7 +281,8 @@ pub fn example(name: &str) -> PathBuf {
 
 /// The program that a cargo command makes.
 pub fn built(arguments: &str) -> PathBuf {
-    let features = if cfg!(feature = "verbs") { "" } else { "--no-default-features" };
+    // As the scripts build the tests, so that nothing is built again.
+    let features = if cfg!(feature = "verbs") { "" } else { "-p rankbench --no-default-features" };
     let command = format!(
         "cd '{PROJECT}' && '{}' {arguments} --locked {features} --message-format json",
         env!("CARGO")
