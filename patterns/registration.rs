@@ -1,4 +1,4 @@
-use rankbench::memory::{Buffer, Domains, Pool};
+use rankbench::memory::{Backing, Buffer, Domains, Pool};
 use rankbench::options::List;
 use rankbench::pattern::{About, Checks, Context, Headline, Kernel, Part, Pattern, Task, Variant};
 use rankbench::record::Params;
@@ -37,7 +37,12 @@ impl Pattern for Registration {
 /// Every rank gets a registered buffer and gives it back. An iteration is both.
 fn variant(source: Source) -> Variant {
     let variant = Variant::new(Headline::Latency { legs: 1 }, move |point| {
-        let borrower = Borrower { source, size: point.size, supply: Supply::None };
+        let borrower = Borrower {
+            source,
+            size: point.size,
+            backing: point.backing.clone(),
+            supply: Supply::None,
+        };
         let mut part = Part::new(point, "member", vec![Task::new(vec![], borrower)]);
         // The buffer is not a message, so no limit on messages applies.
         (part.wiring.size, part.wiring.private) = (0, point.size);
@@ -55,15 +60,18 @@ enum Supply {
 struct Borrower {
     source: Source,
     size: usize,
+    backing: Backing,
     supply: Supply,
 }
 
 impl Kernel for Borrower {
     fn open(&mut self, port: &mut impl Endpoint, _: &mut Params) -> Result<()> {
-        let domains = port.domains();
+        let (Self { size, backing, .. }, domains) = (&*self, port.domains());
         self.supply = match self.source {
-            Source::Register => Supply::Register(Buffer::new(self.size, &domains)?, domains),
-            Source::Pool => Supply::Pool(Pool::new(1, self.size, &domains)?),
+            Source::Register => {
+                Supply::Register(Buffer::backed_by(*size, backing, &domains)?, domains)
+            }
+            Source::Pool => Supply::Pool(Pool::backed_by(1, *size, backing, &domains)?),
         };
         Ok(())
     }

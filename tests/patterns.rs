@@ -37,6 +37,23 @@ fn the_default_sweep_has_an_interval_on_every_point() {
 }
 
 #[test]
+fn a_histogram_is_printed_at_any_size_and_again_from_the_record() {
+    let scratch = Scratch::new();
+    let ran = scratch.launch(2, "read --measure latency --sizes 1M --histogram --json r.json");
+    let printed =
+        ran.exited(0).prints(&["Histogram of read on mpi, 1 MiB", "100.00", "███"]).stdout;
+    assert!(scratch.record("r.json").results[0].tail.is_some());
+    assert_eq!(scratch.run("rankbench show r.json --histogram").stdout, printed);
+    scratch.launch(2, "read --histogram").failed_with(2, &["--measure latency"]);
+}
+
+#[test]
+fn small_operations_each_have_a_cache_line() {
+    let record = measure(2, "write --sizes 8 --window 128 --messages 200 --reps 1");
+    assert_eq!(record.results[0].resolved["region"], 128 * 64);
+}
+
+#[test]
 fn few_samples_give_no_interval_and_few_operations_no_tail() {
     let record = measure(2, "ping-pong --sizes 8 --messages 10,300 --reps 5");
     assert!(

@@ -97,6 +97,30 @@ fn resolved(outcome: &Outcome, name: &str) -> u64 {
 }
 
 #[test]
+fn a_slow_link_has_a_tail_and_its_histogram_shows_the_late_messages() {
+    let mut count = 0;
+    let every_tenth_is_late = move |message: Message| {
+        count += u32::from(message.from == 0 && message.len > 0);
+        message.at(1e12, if message.from == 0 && count % 10 == 0 { 1.3e-3 } else { 300e-6 })
+    };
+    let model = Fabric(|from| from, every_tenth_is_late);
+    let (record, _) = run_on(2, model, registry, "ping-pong --sizes 8,1K").unwrap();
+    for outcome in record.results {
+        let (tail, bins) = (outcome.tail.unwrap(), outcome.histogram);
+        assert!(outcome.time.unwrap().ci95.is_some());
+        assert_near(Some(tail.p99), 800e-6, [0.99, 1.02]);
+        for (seconds, share) in [(300.5e-6, 0.9), (800.5e-6, 0.1)] {
+            let bin = bins.iter().find(|bin| (bin.from..bin.to).contains(&seconds));
+            assert_near(
+                bin.map(|it| it.operations as f64),
+                share * tail.operations as f64,
+                [0.8, 1.2],
+            );
+        }
+    }
+}
+
+#[test]
 fn latency_is_half_a_round_trip_with_its_interval_and_tail() {
     let (record, seconds) = run(2, "ping-pong --sizes 8,100", |it| it.at(RATE, 2e-6));
     for outcome in &record.results {

@@ -19,6 +19,7 @@ enum { MOST_SAMPLES = 200, MOST_REQUESTS = 4096, PAGE = 4096 };
 static int rank, ranks, size, messages, window, threads, samples;
 static const char *pattern;
 static MPI_Win remote;
+#define STRIDE (size ? (size + 63) / 64 * 64 : 64) /* Places start on cache lines. */
 static MPI_Aint page_start; /* MPI aligns a window less than a page, which slows copies. */
 static pthread_barrier_t start_line;
 
@@ -125,7 +126,7 @@ static void one_sided(struct thread *t) {
     uint64_t one = 1, *results = (uint64_t *)t->in;
     for (int done = 0; done < messages && rank > 0; done += window) {
         for (int i = 0; i < window; i++) {
-            MPI_Aint at = page_start + ((MPI_Aint)(rank - 1) * window + i) * size;
+            MPI_Aint at = page_start + ((MPI_Aint)(rank - 1) * window + i) * STRIDE;
             if (writes) MPI_Put(t->out, size, BYTE, 0, at, size, BYTE, remote);
             else if (reads) MPI_Get(t->in, size, BYTE, 0, at, size, BYTE, remote);
             else if (adds) MPI_Fetch_and_op(&one, results + i, MPI_UINT64_T, 0, at, MPI_SUM, remote);
@@ -226,7 +227,7 @@ int main(int count, char **words) {
     MPI_Comm_size(WORLD, &ranks);
     if (run == one_sided) {
         char *region;
-        MPI_Aint len = rank == 0 ? (MPI_Aint)size * window * (ranks - 1) + 2 * PAGE : 0;
+        MPI_Aint len = rank == 0 ? (MPI_Aint)STRIDE * window * (ranks - 1) + 2 * PAGE : 0;
         if (is("write") || is("read")) MPI_Win_allocate(len, 1, MPI_INFO_NULL, WORLD, &region, &remote);
         else MPI_Win_allocate_shared(len, 1, MPI_INFO_NULL, WORLD, &region, &remote);
         if (len > 0) memset(region, 0, len);

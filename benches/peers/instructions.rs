@@ -4,12 +4,13 @@ use crate::Bench;
 
 pub fn run(bench: &Bench) {
     // The rank under valgrind is the slower one, so it seldom polls in vain.
-    for (name, watched) in [("send", 0), ("receive", 1)] {
+    let cases = [("send", "bandwidth", 0), ("receive", "bandwidth", 1), ("write", "write", 1)];
+    for ((name, pattern, watched), pairs) in itertools::iproduct!(cases, [1, 4]) {
         let valgrind = "valgrind -q --tool=callgrind --toggle-collect='*Worker>::run' --compress-strings=no --callgrind-out-file=calls";
         let rank = |rank| {
             let tool = if rank == watched { valgrind } else { "" };
             format!(
-                "{tool} rankbench bandwidth --transport verbs --sizes 8 --messages 64000 --reps 1 --timeout 10min --json -"
+                "{tool} rankbench {pattern} --transport verbs --queue-pairs {pairs} --sizes 8 --messages 64000 --reps 1 --timeout 10min --json -"
             )
         };
         let record = bench
@@ -22,7 +23,7 @@ pub fn run(bench: &Bench) {
         let [ours, allocating] =
             own_costs(&bench.scratch.text("calls")).map(|count| count as f64 / messages);
         println!(
-            "{name}: {ours:.0} instructions a message in rankbench; {allocating:.2} in allocators and mutexes"
+            "{name}, -q {pairs}: {ours:.0} instructions a message in rankbench; {allocating:.2} in allocators and mutexes"
         );
     }
 }

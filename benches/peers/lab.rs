@@ -8,53 +8,52 @@ use crate::Bench;
 
 pub fn run(bench: &Bench) {
     let mpirun = bench.mpirun(2, 1);
-    let perftest = |program: &str, size: usize, count: usize, column| {
+    let perftest = |program: &str, size: usize, options: String| {
         let size = if program == "ib_atomic_bw" { String::new() } else { format!("-s {size}") };
-        let command = format!("{program} -F {size} -n {count}");
+        let command = format!("{program} -F {size} {options}");
         let listening = "until ss -Hltn 'sport = :18515' | grep -q .; do sleep 0.05; done";
-        bench.figure(&format!("taskset -c 0 {command} >/dev/null & {listening}; taskset -c 1 {command} 127.0.0.1 && wait"), column)
+        bench.figure(&format!("taskset -c 0 {command} >/dev/null & {listening}; taskset -c 1 {command} 127.0.0.1 && wait"), 4)
     };
-    for (size, count) in [(8, 10_240), (64 << 10, 256)] {
-        let fixed = |pattern: &str, options: &str, count: usize, reps| {
-            bench.ours(&mpirun, &format!("{pattern} --transport verbs --sizes {size} --messages {count} --reps {reps} {options}"))
+    for (size, count) in [(8, 10_240), (3000, 10_240), (1 << 20, 64)] {
+        let fixed = |pattern: &str, options: &str| {
+            bench.ours(&mpirun, &format!("{pattern} --transport verbs --sizes {size} --messages {count} --reps 1 {options}"))
         };
-        let typical_latency = || perftest("ib_send_lat", size, count / 2, 4) / 1e6;
-        bench.race(
-            &format!("ping-pong, ib_send_lat, {size} B"),
-            || fixed("ping-pong", "", count / 64, 30),
-            typical_latency,
-        );
-        // perftest asks for a completion every 100 small messages, and for every large one.
-        let theirs = format!(
-            "--window 128 --post-list 1 --inline 0 --signal-every {}",
-            if size > 8192 { 1 } else { 100 }
-        );
-        let pairs = [
+        // Its typical latency is the median of single round trips.
+        let typical = || {
+            let options = format!("--sizes {size} --messages {} --reps 6", count / 12);
+            let command =
+                format!("{mpirun} rankbench ping-pong --transport verbs {options} --json -");
+            let outcome = bench.scratch.run(&command).record().results.remove(0);
+            outcome.tail.map_or(outcome.time.unwrap().median, |tail| tail.p50)
+        };
+        bench.race(&format!("ping-pong, ib_send_lat, {size} B"), typical, || {
+            perftest("ib_send_lat", size, format!("-n {}", count / 2)) / 1e6
+        });
+        let programs = [
             ("bandwidth", "ib_send_bw"),
             ("write", "ib_write_bw"),
             ("read", "ib_read_bw"),
             ("fetch-add", "ib_atomic_bw"),
         ];
-        for (pattern, program) in
-            pairs.into_iter().filter(|&(pattern, _)| size == 8 || pattern != "fetch-add")
-        {
-            let peer = || 1e-6 / perftest(program, size, count, 4);
-            let region = if pattern == "bandwidth" {
-                String::new()
-            } else {
-                format!("--region {}", size.max(4096))
-            };
-            bench.race(
-                &format!("{pattern}, {program}, {size} B, its settings"),
-                || fixed(pattern, &format!("{theirs} {region}"), count, 1),
-                peer,
+        let programs = programs.into_iter().filter(|it| size == 8 || it.0 != "fetch-add");
+        for ((pattern, program), pairs) in iproduct!(programs, [1, 4]) {
+            // Its count and its depth are each queue pair's.
+            let peer =
+                || 1e-6 / perftest(program, size, format!("-q {pairs} -n {}", count / pairs));
+            // It asks for a completion every 100 small messages and for every large one, and each
+            // queue pair has a page or one message to work on.
+            let mut theirs = format!(
+                "--queue-pairs {pairs} --window {} --post-list 1 --inline 0 --signal-every {}",
+                (128 * pairs).min(count),
+                if size > 8192 { 1 } else { 100 }
             );
-            if size == 8 {
-                bench.race(
-                    &format!("{pattern}, {program}, {size} B, our defaults"),
-                    || fixed(pattern, "", count, 1),
-                    peer,
-                );
+            if pattern != "bandwidth" {
+                theirs += &format!(" --region {}", pairs * size.max(4096));
+            }
+            let name = format!("{pattern}, {program}, {size} B");
+            bench.race(&format!("{name}, -q {pairs}"), || fixed(pattern, &theirs), peer);
+            if (size, pairs) == (8, 1) {
+                bench.race(&format!("{name}, our defaults"), || fixed(pattern, ""), peer);
             }
         }
     }

@@ -1,6 +1,8 @@
 //! A sliding window of one-sided operations. An iteration is one operation.
 
+use rankbench::kernel::Access;
 use rankbench::pattern::{Flow, Kernel, leftovers};
+use rankbench::record::Params;
 use rankbench::schedule::Share;
 use rankbench::transport::{Endpoint, Ledger, Operation, RemoteMemory, Request, Tally, content};
 use rankbench::{Result, failed};
@@ -13,7 +15,10 @@ pub struct Initiator {
     slice: Slice,
     flow: [Flow; 1],
     checking: bool,
+    /// Whether a word may have changed in ways that this thread cannot foresee.
     is_contended: bool,
+    /// Whether two operations of a window may be on one place.
+    may_repeat: bool,
     waits_for_target: bool,
     /// What each word is expected to hold when the operations in flight are done. Empty where
     /// results are not looked at.
@@ -33,6 +38,7 @@ impl Initiator {
             window: work.window,
             checking,
             is_contended: work.setup.contention.is_some(),
+            may_repeat: work.setup.walk.access != Access::Sequential || slice.places < work.window,
             waits_for_target: work.waits_for_target(checking),
             flow: [Flow::acknowledged(0, true, Share::ALL)],
             expected: vec![0; if tracks_words { slice.places } else { 0 }],
@@ -123,7 +129,7 @@ impl Initiator {
 
     /// Posts `count` operations and waits for all of them.
     #[inline]
-    fn operate(&mut self, port: &mut impl Endpoint, count: u64) -> Result<()> {
+    pub fn operate(&mut self, port: &mut impl Endpoint, count: u64) -> Result<()> {
         let (mut to_post, mut to_reap) = (count, count);
         while to_reap > 0 {
             let burst = to_post.min(port.remote_memory()?.room() as u64);
@@ -136,11 +142,19 @@ impl Initiator {
                 self.completed(port, reaped);
             }
         }
+        if self.checking && self.operation == Operation::Write && count > 0 {
+            self.slice.next_window();
+        }
         Ok(())
     }
 }
 
 impl Kernel for Initiator {
+    fn open(&mut self, port: &mut impl Endpoint, _: &mut Params) -> Result<()> {
+        self.is_contended |= self.may_repeat && !port.remote_memory()?.keeps_order();
+        Ok(())
+    }
+
     fn prepare(&mut self, _: &mut impl Endpoint, iterations: u64) -> Result<()> {
         self.slice.order.draw(self.flow[0].count(iterations));
         Ok(())
@@ -193,9 +207,6 @@ impl Kernel for Initiator {
                 port.expect_acknowledgement(0)?;
                 port.acknowledge(0)?;
                 port.reap(0)?;
-                if self.checking && self.operation == Operation::Write {
-                    self.slice.next_window();
-                }
             }
         }
         Ok(())

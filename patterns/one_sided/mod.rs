@@ -1,5 +1,6 @@
 //! Initiators that work on the memory of targets.
 
+mod both;
 mod initiator;
 mod options;
 mod part;
@@ -10,10 +11,15 @@ use rankbench::pattern::{About, Context, Pattern, Variant};
 use rankbench::transport::{Capability, Operation};
 use rankbench::{Result, clap};
 
-use self::options::{Contention, Durability, OneSided};
+use self::options::{Contention, Duplex, Durability, Extras, OneSided};
 
 #[derive(clap::Args)]
 pub struct Write {
+    /// Send immediate data with each write, which the target must take from its queue
+    #[arg(long)]
+    immediate: bool,
+    #[command(flatten)]
+    duplex: Duplex,
     #[command(flatten)]
     durability: Durability,
     #[command(flatten)]
@@ -32,12 +38,20 @@ impl Pattern for Write {
     };
 
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
-        self.one_sided.variants(context, Operation::Write, &self.durability.persist.0, &[])
+        let extras = Extras {
+            persists: &self.durability.persist.0,
+            contention: &[],
+            bidirectional: self.duplex.bidirectional,
+            immediate: self.immediate,
+        };
+        self.one_sided.variants(context, Operation::Write, extras)
     }
 }
 
 #[derive(clap::Args)]
 pub struct Read {
+    #[command(flatten)]
+    duplex: Duplex,
     #[command(flatten)]
     one_sided: OneSided,
 }
@@ -51,7 +65,8 @@ impl Pattern for Read {
     };
 
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
-        self.one_sided.variants(context, Operation::Read, &[], &[])
+        let extras = Extras { bidirectional: self.duplex.bidirectional, ..Extras::default() };
+        self.one_sided.variants(context, Operation::Read, extras)
     }
 }
 
@@ -91,6 +106,11 @@ impl<const COMPARES: bool> Pattern for Atomic<COMPARES> {
 
     fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
         let operation = if COMPARES { Operation::CompareSwap } else { Operation::FetchAdd };
-        self.one_sided.variants(context, operation, &self.durability.persist.0, &self.contention.0)
+        let (persists, contention) = (&self.durability.persist.0, &self.contention.0);
+        self.one_sided.variants(
+            context,
+            operation,
+            Extras { persists, contention, ..Extras::default() },
+        )
     }
 }

@@ -9,7 +9,7 @@ use rankbench::memory::Backing;
 use rankbench::options::{self, Counts, List, MAX_POINTS, Threads};
 use rankbench::pattern::{Context, Variant, Windowing};
 use rankbench::record::Measure;
-use rankbench::transport::Operation;
+use rankbench::transport::{Capability, Operation};
 use rankbench::{Result, refused};
 
 use super::work::{Persist, Setup};
@@ -48,13 +48,11 @@ pub struct OneSided {
 fn backing(text: &str) -> Result<Backing, String> {
     let (kind, detail) =
         text.split_once(':').map_or((text, ""), |(kind, rest)| (kind, rest.trim()));
-    match (&kind.trim().to_lowercase()[..], detail, options::size(detail)) {
-        ("heap", "", _) => Ok(Backing::Heap),
-        ("huge", "", _) => Ok(Backing::Huge(2 << 20)),
-        ("huge", _, Ok(page)) if [2 << 20, 1 << 30].contains(&page) => {
-            Ok(Backing::Huge(page as usize))
-        }
-        ("file", path, _) if !path.is_empty() => {
+    match (&kind.trim().to_lowercase()[..], detail) {
+        ("heap", "") => Ok(Backing::Heap),
+        ("huge", "") => Ok(Backing::Huge(2 << 20)),
+        ("huge", page) => options::huge_page(page).map(Backing::Huge),
+        ("file", path) if !path.is_empty() => {
             Ok(Backing::File { path: path.into(), overwrite: false })
         }
         _ => Err("give heap, huge, huge:2M, huge:1G or file:PATH".into()),
@@ -69,6 +67,24 @@ pub struct Durability {
     /// flushes each window's ranges and acknowledges
     #[arg(long, value_name = "none,read,target", default_value = "none")]
     pub persist: List<Persist>,
+}
+
+/// The option of the patterns that move data.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Duplex {
+    /// Pair the ranks, have each work on its partner's memory, and count both ways
+    #[arg(long, conflicts_with = "targets")]
+    pub bidirectional: bool,
+}
+
+/// What the options of one pattern add to those of all.
+#[derive(Default)]
+pub struct Extras<'a> {
+    pub persists: &'a [Persist],
+    pub contention: &'a [Option<usize>],
+    pub bidirectional: bool,
+    pub immediate: bool,
 }
 
 /// How many words all threads of a target fight over; none if each keeps to its own.
@@ -97,14 +113,22 @@ impl FromStr for Contention {
 }
 
 impl OneSided {
-    /// `persists` is empty for reads, and `contention` for all but atomics.
     pub fn variants(
         &self,
         context: &Context,
         operation: Operation,
-        persists: &[Persist],
-        contention: &[Option<usize>],
+        Extras { persists, contention, bidirectional, immediate }: Extras,
     ) -> Result<Vec<Variant>> {
+        if bidirectional && self.measure == Measure::Latency {
+            return Err(refused!("--bidirectional goes with --measure rate"));
+        }
+        if immediate && !context.can(Capability::Immediates) {
+            return Err(refused!(
+                "{} lacks {}; give --transport verbs, or leave out --immediate",
+                context.transport(),
+                Capability::Immediates
+            ));
+        }
         let backing = match (self.memory.clone(), self.overwrite) {
             (Backing::File { path, .. }, overwrite) => Backing::File { path, overwrite },
             (_, true) => return Err(refused!("--overwrite goes with --memory file:PATH")),
@@ -132,6 +156,8 @@ impl OneSided {
                 walk,
                 persist: persist.unwrap_or(Persist::None),
                 contention: words.flatten(),
+                bidirectional,
+                immediate,
             };
             let mut variant = setup.variant(self.measure);
             if let Some(persist) = persist {

@@ -20,15 +20,18 @@ const MOST_LEFTOVER_BYTES: usize = 4 << 20;
 pub struct Target {
     operation: Operation,
     checking: bool,
-    /// Whether the initiators wait for this rank after each window.
-    answers: bool,
     pump: Pump,
-    replay: Replay,
+    pub replay: Replay,
 }
 
 /// The places of each link's initiator, and what is done with them after each window.
-struct Replay {
+pub struct Replay {
+    /// Whether the initiators wait for this rank after each window.
+    answers: bool,
+    /// Whether each write is a signal too.
+    immediate: bool,
     size: usize,
+    stride: usize,
     slices: Vec<Slice>,
     flushes: bool,
     checks: bool,
@@ -42,16 +45,17 @@ impl Target {
         let operation = work.setup.operation;
         let replay = Replay {
             slices: initiators.iter().map(|&number| work.slice(number, region)).collect(),
+            answers: work.waits_for_target(checking),
+            immediate: work.setup.immediate,
             size: work.size,
+            stride: work.stride(),
             flushes: work.setup.persist == Persist::Target,
             checks: checking && operation == Operation::Write,
             offsets: Vec::with_capacity(work.window),
             bytes: vec![0; work.size],
         };
         let flows = (0..initiators.len()).map(|link| Flow::acknowledged(link, false, Share::ALL));
-        let (answers, pump) =
-            (work.waits_for_target(checking), Pump::new(work.window, flows.collect()));
-        Self { operation, checking, answers, pump, replay }
+        Self { operation, checking, pump: Pump::new(work.window, flows.collect()), replay }
     }
 
     /// The words that atomics work on.
@@ -62,6 +66,31 @@ impl Target {
 }
 
 impl Replay {
+    /// The signals of so many operations, and the one that says that they have landed.
+    pub fn expect_window(&self, port: &mut impl Endpoint, link: Link, count: usize) -> Result<()> {
+        let signals = usize::from(self.answers) + if self.immediate { count } else { 0 };
+        (0..signals).try_for_each(|_| port.expect_acknowledgement(link))
+    }
+
+    /// Checks or flushes a window that has landed.
+    pub fn settle_window(
+        &mut self,
+        port: &mut impl Endpoint,
+        link: Link,
+        count: usize,
+    ) -> Result<()> {
+        port.synchronise()?;
+        self.offsets.clear();
+        self.offsets.extend(self.slices[link].take(count).map(|(_, offset)| offset));
+        if self.checks {
+            self.check_window(port, link)?;
+        }
+        if self.flushes {
+            self.flush_window(port.ledger().region()?)?;
+        }
+        Ok(())
+    }
+
     fn check_window(&mut self, port: &mut impl Endpoint, link: Link) -> Result<()> {
         let (slice, ledger) = (&mut self.slices[link], port.ledger());
         for &offset in &self.offsets {
@@ -81,7 +110,7 @@ impl Replay {
 
     /// Adjacent ranges are flushed together.
     fn flush_window(&self, region: &Exposed) -> Result<()> {
-        let ranges = self.offsets.iter().map(|&offset| (offset, self.size));
+        let ranges = self.offsets.iter().map(|&offset| (offset, self.stride));
         let joined = |a: (usize, usize), b: (usize, usize)| {
             if a.0 + a.1 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) }
         };
@@ -90,22 +119,16 @@ impl Replay {
 }
 
 impl Turn for Replay {
-    fn post(&mut self, port: &mut impl Endpoint, link: Link, _: Window) -> Result<()> {
-        port.expect_acknowledgement(link)
+    fn post(&mut self, port: &mut impl Endpoint, link: Link, window: Window) -> Result<()> {
+        self.expect_window(port, link, window.count)
     }
 
-    /// The initiator says that a window has landed.
     fn reaped(&mut self, port: &mut impl Endpoint, link: Link, count: usize) -> Result<()> {
-        port.synchronise()?;
-        self.offsets.clear();
-        self.offsets.extend(self.slices[link].take(count).map(|(_, offset)| offset));
-        if self.checks {
-            self.check_window(port, link)?;
+        if self.answers {
+            self.settle_window(port, link, count)?;
+            port.acknowledge(link)?;
         }
-        if self.flushes {
-            self.flush_window(port.ledger().region()?)?;
-        }
-        port.acknowledge(link)
+        Ok(())
     }
 }
 
@@ -119,11 +142,12 @@ impl Kernel for Target {
     }
 
     fn prepare(&mut self, port: &mut impl Endpoint, iterations: u64) -> Result<()> {
-        let (Replay { slices, bytes, .. }, region) = (&mut self.replay, port.ledger().region()?);
+        let (Replay { slices, bytes, answers, .. }, region) =
+            (&mut self.replay, port.ledger().region()?);
         let serves_reads = self.checking && self.operation == Operation::Read;
         for (slice, flow) in slices.iter_mut().zip(&self.pump.flows) {
             let (count, key) = (flow.count(iterations), slice.key);
-            if self.answers || serves_reads {
+            if *answers || serves_reads {
                 slice.order.draw(count)
             } else {
                 slice.order.skip(count)
@@ -138,9 +162,9 @@ impl Kernel for Target {
         port.synchronise()
     }
 
-    /// Unless it answers there is nothing to do. The wait for the other ranks keeps MPI going.
+    /// Without signals there is nothing to do. The wait for the other ranks keeps MPI going.
     fn run(&mut self, port: &mut impl Endpoint, iterations: u64) -> Result<()> {
-        if self.answers {
+        if self.replay.answers || self.replay.immediate {
             self.pump.run(port, iterations, &mut self.replay)?;
         }
         Ok(())
@@ -151,11 +175,13 @@ impl Kernel for Target {
     }
 
     fn fill(&mut self, port: &mut impl Endpoint, byte: u8) -> Result<()> {
-        let region = port.ledger().region()?;
-        let len = if self.operation == Operation::Read { region.len() } else { 0 };
-        let page = [byte; PAGE];
-        let mut starts = (0..len).step_by(PAGE);
-        Ok(starts.try_for_each(|start| region.write(start, &page[..PAGE.min(len - start)]))?)
+        let (region, page) = (port.ledger().region()?, [byte; PAGE]);
+        for slice in self.replay.slices.iter().filter(|_| self.operation == Operation::Read) {
+            let end = slice.start + slice.places * slice.stride;
+            let mut starts = (slice.start..end).step_by(PAGE);
+            starts.try_for_each(|start| region.write(start, &page[..PAGE.min(end - start)]))?;
+        }
+        Ok(())
     }
 
     fn mark(&mut self, _: &mut impl Endpoint, byte: u8) -> Result<()> {

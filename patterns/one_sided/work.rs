@@ -25,6 +25,8 @@ pub struct Setup {
     pub walk: Walk,
     pub persist: Persist,
     pub contention: Option<usize>,
+    pub bidirectional: bool,
+    pub immediate: bool,
 }
 
 /// A setup at one point. Initiator threads are numbered across ranks, and dealt to the targets.
@@ -89,10 +91,15 @@ impl Work {
         self.initiators.div_ceil(self.setup.targets)
     }
 
+    /// Places start on cache lines, since an adapter's writes to one line wait for each other.
+    pub fn stride(&self) -> usize {
+        self.size.max(1).next_multiple_of(CACHE_LINE)
+    }
+
     pub fn region(&self) -> Result<usize> {
         const SCATTERED: usize = 64 << 20;
         let each = |operations: usize, alignment| {
-            let bytes = self.size.max(1).saturating_mul(operations).min(1 << 46);
+            let bytes = self.stride().saturating_mul(operations).min(1 << 46);
             bytes.next_multiple_of(alignment).saturating_mul(self.slices())
         };
         let (least, natural) = match self.setup.contention {
@@ -114,14 +121,14 @@ impl Work {
 
     pub fn slice(&self, number: usize, region: usize) -> Slice {
         let len = region / self.slices() / CACHE_LINE * CACHE_LINE;
-        let (start, stride, places) = match self.setup.contention {
-            Some(words) => (0, CACHE_LINE, words),
-            None => (number / self.setup.targets * len, self.size, len / self.size.max(1)),
+        let (start, places) = match self.setup.contention {
+            Some(words) => (0, words),
+            None => (number / self.setup.targets * len, len / self.stride()),
         };
         let key = seed::derive([self.seed, number as u64]);
         Slice {
             start,
-            stride,
+            stride: self.stride(),
             places,
             order: Offsets::new(self.setup.walk, places, key, self.setup.threads),
             key,

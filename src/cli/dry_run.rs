@@ -45,7 +45,7 @@ pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
     };
     Ok(text
         + &format!(
-            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples.\nA point that misses a limit is measured twice.\n",
+            "In all: {points}, at most {} s of sampling{rest}.\nA link too slow for that takes longer: every point is verified and gets its samples, and a small latency its tail.\nA point that misses a limit is measured twice.\n",
             units::number(total)
         ))
 }

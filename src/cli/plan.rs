@@ -145,8 +145,11 @@ fn text_of(value: &Value) -> String {
 /// One key as words of a command line.
 fn words(command: &Command, key: &str, value: &Value) -> Result<Vec<String>> {
     let is_named = |arg: &Arg| arg.get_long() == Some(key);
-    let is_switch =
-        command.get_arguments().any(|arg| is_named(arg) && !arg.get_action().takes_values());
+    let may_stand_alone = |arg: &Arg| arg.get_num_args().is_some_and(|it| it.min_values() == 0);
+    let is_switch = command.get_arguments().any(|arg| {
+        is_named(arg)
+            && (!arg.get_action().takes_values() || value.is_bool() && may_stand_alone(arg))
+    });
     match (key, value) {
         ("limits" | "limit", Value::Table(limits)) => {
             let limit = |(metric, condition): (&String, _)| {

@@ -31,6 +31,9 @@ pub(super) struct RunOptions {
     /// Also print each rank's summary
     #[arg(long)]
     pub per_rank: bool,
+    /// Also print a histogram of each latency, and take the time for one at any size
+    #[arg(long)]
+    pub histogram: bool,
     /// MPI's thread level [default: the lowest that the run needs]
     #[arg(long)]
     pub thread_level: Option<ThreadLevel>,

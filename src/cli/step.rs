@@ -10,9 +10,10 @@ use super::transports::{self, Given};
 use crate::engine::{Sampling, Spec, Step};
 use crate::host::counters::Selection;
 use crate::host::launcher::Launcher;
+use crate::memory::Backing;
 use crate::options::{self, Counts, MAX_POINTS, Sizes};
 use crate::pattern::{About, Checks, Context, Entry, Registry};
-use crate::record::{Links, Measure};
+use crate::record::Links;
 use crate::report::limits::Limit;
 use crate::report::words::read;
 use crate::transport::Kind;
@@ -61,6 +62,9 @@ struct StepOptions {
     /// Evict the last-level cache before each sample
     #[arg(long)]
     flush_cache: bool,
+    /// Take all buffers from reserved huge pages, of 2M unless 1G is given
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, default_missing_value = "2M", value_parser = options::huge_page)]
+    huge_pages: Option<usize>,
     /// Perf events to count in the timed samples, or the presets memory, ddio and pcie
     #[arg(long, value_name = "EVENT,...")]
     counters: Vec<String>,
@@ -113,9 +117,7 @@ pub(super) fn build(
     if verifies_all && points.iter().any(|spec| spec.variant.checks != Checks::Content) {
         return Err(refused!("{} carries no data to check; leave out --verify", entry.about.name));
     }
-    let is_latency =
-        |it: &Spec| it.variant.measure() == Measure::Latency && it.variant.driver.is_none();
-    let budget = match (points.iter().all(is_latency), suite) {
+    let budget = match (points.iter().all(Spec::can_have_tail), suite) {
         (true, Some(_)) => LATENCY_BUDGET_IN_SUITE,
         (true, None) => LATENCY_BUDGET,
         (false, Some(_)) => BUDGET_IN_SUITE,
@@ -167,11 +169,21 @@ fn points(
                 let variant = first
                     .map_or(variant.clone(), |ranks| variant.clone().on_first(ranks))
                     .param("verify", (options.verify == Verify::All).then_some("all"))
+                    .bytes("huge_pages", options.huge_pages)
                     .param("messages", each.filter(|_| messages.len() > 1))
                     .param("reps", samples.filter(|_| reps.len() > 1));
                 let [messages, reps] = [each, samples].map(|count| count.map(|count| count as u64));
                 let settings = settings.clone();
-                points.push(Spec { transport: index, variant, settings, size, messages, reps });
+                let backing = options.huge_pages.map_or(Backing::Heap, Backing::Huge);
+                points.push(Spec {
+                    transport: index,
+                    variant,
+                    settings,
+                    backing,
+                    size,
+                    messages,
+                    reps,
+                });
                 if points.len() > MAX_POINTS {
                     return Err(refused!(
                         "the options multiply to over {MAX_POINTS} points; shorten the lists, or split the run"

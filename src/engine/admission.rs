@@ -27,6 +27,8 @@ pub(super) struct Admission {
     threads: usize,
     pub message: usize,
     pub footprint: u64,
+    /// The most connections that take a link's messages in turn.
+    pub stripes: usize,
 }
 
 /// What one rank needs for a point.
@@ -39,6 +41,7 @@ struct Need {
     bytes: u64,
     /// In `/dev/shm`, if other ranks share the host.
     shared_bytes: u64,
+    stripes: usize,
 }
 
 /// What the library and the rest of a rank may take, besides a tenth of all.
@@ -117,14 +120,15 @@ pub(super) fn admit(
             let [crowded, shares] =
                 [placement.oversubscribed, placement.shares_core].map(u64::from);
             let [timed, load] = need.messages.map(|size| size as u64);
-            [0, crowded, shares, need.threads as u64, timed, load, need.bytes]
+            [0, crowded, shares, need.threads as u64, timed, load, need.bytes, need.stripes as u64]
         }
-        Err(_) => [1, 0, 0, 0, 0, 0, 0],
+        Err(_) => [1, 0, 0, 0, 0, 0, 0, 0],
     };
     let mut agreed = local.iter().map(words).collect_vec();
     control.max(agreed.as_flattened_mut());
-    let admission = |(local, agreed): (Result<(Need, _)>, [u64; 7])| {
-        let [failed, oversubscribed, shares_core, threads, timed, load, footprint] = agreed;
+    let admission = |(local, agreed): (Result<(Need, _)>, [u64; 8])| {
+        let [failed, oversubscribed, shares_core, threads, timed, load, footprint, stripes] =
+            agreed;
         match if failed == 1 { control.agree(local) } else { local } {
             Ok((need, placement)) => Ok(Ok(Admission {
                 placement,
@@ -133,6 +137,7 @@ pub(super) fn admit(
                 threads: threads as usize,
                 message: if need.makes_load { load } else { timed } as usize,
                 footprint,
+                stripes: stripes as usize,
             })),
             Err(Error::Skipped(why)) => Ok(Err(why)),
             Err(Error::Refused(why)) if step.is_optional => Ok(Err(why)),
@@ -238,6 +243,7 @@ fn need(Scope { job, step, .. }: Scope, spec: &Spec, transport: &dyn Transport) 
         messages: if makes_load { [0, wiring.size] } else { [wiring.size, 0] },
         bytes: bytes.saturating_add(evictor).min(i64::MAX as u64),
         shared_bytes: transport.shared_footprint(&wiring),
+        stripes: transport.stripes(&wiring),
     })
 }
 

@@ -125,9 +125,20 @@ impl Measurement<'_> {
         })
     }
 
+    /// A window that is not given has the same for each of a link's stripes.
+    pub fn choose_window(&mut self, resources: &mut Resources) -> Result<()> {
+        self.widen_window(resources)?;
+        let stripes = self.admission.stripes;
+        if stripes > 1 && self.spec.variant.window.is_none() {
+            let even = self.widest_admitted(resources, self.pace.window.next_multiple_of(stripes));
+            self.pace.window = self.pace.window.max(even);
+        }
+        Ok(())
+    }
+
     /// Widens the window until it covers the link's bandwidth times its delay a hundredfold, or
     /// until that no longer pays.
-    pub fn choose_window(&mut self, resources: &mut Resources) -> Result<()> {
+    fn widen_window(&mut self, resources: &mut Resources) -> Result<()> {
         let (size, message) = (self.spec.size as usize, self.admission.message);
         let most =
             self.spec.messages.map_or(WIDEST_WINDOW, |count| WIDEST_WINDOW.min(count as usize));

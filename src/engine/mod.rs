@@ -19,6 +19,7 @@ mod scope;
 mod stall;
 mod step;
 mod sweep;
+mod tail;
 mod threads;
 mod verify;
 mod visit;

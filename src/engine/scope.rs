@@ -17,6 +17,7 @@ pub(crate) struct Job<'a> {
     pub seed: u64,
     /// Whether several threads may call MPI.
     pub has_mpi_threads: bool,
+    pub wants_histograms: bool,
     /// At rank 0 only.
     pub journal: Option<Arc<Journal>>,
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::host::counters::Selection;
+use crate::memory::Backing;
 use crate::pattern::{About, Content, Part, Point, Variant};
-use crate::record::{Links, Outcome, Params};
+use crate::record::{Links, Measure, Outcome, Params};
 use crate::report::limits::Limit;
 use crate::transport::Kind;
 use crate::world::{Partner, World};
@@ -51,6 +52,8 @@ pub(crate) struct Spec {
     pub variant: Variant,
     /// The values of the transport's options.
     pub settings: Params,
+    /// The heap, or huge pages.
+    pub backing: Backing,
     pub size: u64,
     pub messages: Option<u64>,
     pub reps: Option<u64>,
@@ -78,6 +81,7 @@ impl Spec {
             world,
             size,
             window,
+            backing: &self.backing,
             seed,
             assigned,
             checking,
@@ -88,7 +92,10 @@ impl Spec {
         wiring.checking = checking && !matches!(part.content, Content::Kernel);
         (wiring.settings, wiring.timeout, wiring.rank) =
             (self.settings.clone(), shape.timeout, world.rank);
-        wiring.adapter = shape.adapter;
+        (wiring.adapter, wiring.backing) = (shape.adapter, self.backing.clone());
+        if let Some(exposure) = wiring.exposure.as_mut().filter(|it| it.backing == Backing::Heap) {
+            exposure.backing = self.backing.clone();
+        }
         Ok(part)
     }
 
@@ -97,12 +104,16 @@ impl Spec {
         matches!(self.variant.description.links, Some(Links::All | Links::Hosts))
     }
 
+    /// Whether it has a latency whose operations can be timed singly.
+    pub fn can_have_tail(&self) -> bool {
+        self.variant.measure() == Measure::Latency && self.variant.driver.is_none()
+    }
+
     /// The point of the ranks that make this one's load.
     pub fn load(&self) -> Option<Self> {
         let load = self.variant.load.as_ref()?;
-        let (variant, settings) =
-            (Variant { driver: None, ..load.variant.clone() }, self.settings.clone());
-        Some(Self { variant, settings, size: load.size, messages: None, reps: None, ..*self })
+        let variant = Variant { driver: None, ..load.variant.clone() };
+        Some(Self { variant, size: load.size, messages: None, reps: None, ..self.clone() })
     }
 }
 

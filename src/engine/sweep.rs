@@ -6,9 +6,10 @@ use itertools::Itertools;
 
 use super::measurement::Measurement;
 use super::pass::{Pass, Purpose};
+use super::tail;
 use super::visit::{Resources, Visit};
 use crate::Result;
-use crate::stats::{MIN_ROUNDS, MIN_TAIL_OPERATIONS};
+use crate::stats::MIN_ROUNDS;
 
 const MOST_ROUNDS: usize = 64;
 /// Visits grow after this many, since so many mean that the point is noisy.
@@ -16,10 +17,6 @@ const EVEN_ROUNDS: usize = 12;
 /// Samples are reported at least this often, in seconds and in number.
 const LONGEST_PASS: f64 = 0.25;
 const MOST_SAMPLES_IN_PASS: u64 = 512;
-/// The default budget stretches by up to this for a point, if that buys it a 99th percentile.
-const TAIL_STRETCH: f64 = 0.05;
-/// A larger message's time is mostly its bandwidth.
-const LARGEST_FOR_STRETCH: usize = 32 << 10;
 /// A guess at evicting the caches, so that the budget is not overrun by orders of magnitude.
 const EVICTION: f64 = 5e-3;
 
@@ -160,12 +157,17 @@ fn take_round(
         }
         let samples = *wanted.get_or_insert_with(|| match point.spec.reps {
             Some(reps) => (reps - before).div_ceil((MIN_ROUNDS - rounds) as u64),
-            None => ((seconds / sample_seconds(point)).round() as u64).max(samples_for_tail(point)),
+            None => {
+                ((seconds / sample_seconds(point)).round() as u64).max(tail::fewest_samples(point))
+            }
         });
         if point.spec.reps.is_none() && deadline.is_infinite() {
             allow_for_rounds(point);
             // Stalls may stretch a visit, since they must be timed like anything else.
-            deadline = point.spent + 4.0 * seconds.max(sample_seconds(point)) + LONGEST_PASS;
+            deadline = point.spent
+                + 4.0 * seconds.max(sample_seconds(point))
+                + LONGEST_PASS
+                + tail::room(point);
         }
         let left = deadline.min(point.allowance) - point.spent;
         let taken = point.evidence.rounds.samples() - before;
@@ -189,28 +191,13 @@ fn take_round(
     }
 }
 
-/// The fewest samples of a round, so that the rounds give a tail if that is affordable.
-fn samples_for_tail(point: &Measurement) -> u64 {
-    let in_round = MIN_TAIL_OPERATIONS.div_ceil(MIN_ROUNDS as u64);
-    let is_early = point.evidence.rounds.medians().len() < MIN_ROUNDS;
-    match point.samples_give_tail() && is_early && is_tail_affordable(point) {
-        true => in_round.div_ceil(point.pace.batch.max(2) - 1),
-        false => 1,
-    }
-}
-
-fn is_tail_affordable(point: &Measurement) -> bool {
-    let usual = if point.admission.message <= LARGEST_FOR_STRETCH { TAIL_STRETCH } else { 0.0 };
-    let stretch = point.scope.step.sampling.max_time.map_or(usual, |it| it.as_secs_f64() / 2.0);
-    MIN_TAIL_OPERATIONS as f64 * point.pace.iteration_seconds <= stretch
-}
-
 /// Without `--max-time`, a point may take what its rounds need at the speed that it had at first.
 fn allow_for_rounds(point: &mut Measurement) {
     const SPARE: f64 = 2.0;
     if point.allowance.is_infinite() {
         let rounds = 2.0 * MIN_ROUNDS as f64 * point.spent;
-        point.allowance = SPARE + 4.0 * point.scope.step.watch(point.spec) + rounds;
+        point.allowance =
+            SPARE + 4.0 * point.scope.step.watch(point.spec) + rounds + tail::room(point);
     }
 }
 
@@ -251,7 +238,7 @@ fn take_details(
         (Purpose::Profile, batch.min(64 * point.pace.window as u64), 1)
     } else {
         let needs_pass = !point.is_rate() && !point.samples_give_tail();
-        let Some(all) = tail_iterations(point, seconds, samples).filter(|_| needs_pass) else {
+        let Some(all) = tail::iterations(point, seconds, samples).filter(|_| needs_pass) else {
             return Ok(());
         };
         let batches = all.div_ceil(batch.max(FEWEST_IN_BATCH));
@@ -264,20 +251,4 @@ fn take_details(
         point.evidence.profiled += taken.job.iter().map(|sample| sample.tally).sum();
     }
     Ok(())
-}
-
-/// How many iterations to time singly in this visit; none if they would be too few for a tail.
-fn tail_iterations(point: &Measurement, seconds: f64, samples: u64) -> Option<u64> {
-    let (spec, each) = (point.spec, point.pace.iteration_seconds);
-    let (most, rounds) = (4 * MIN_TAIL_OPERATIONS, MIN_ROUNDS as u64);
-    if let (Some(messages), Some(reps)) = (spec.messages, spec.reps) {
-        let iterations = messages.saturating_mul(samples);
-        return (messages.saturating_mul(reps) >= MIN_TAIL_OPERATIONS)
-            .then_some(iterations.min(most));
-    }
-    // With a limit on its time, a point may not get all its rounds.
-    let visits = spec.reps.unwrap_or(rounds / 2).min(rounds / 2);
-    let (needed, fitting) = (MIN_TAIL_OPERATIONS.div_ceil(visits), (seconds / 6.0 / each) as u64);
-    let is_early = (point.evidence.rounds.medians().len() as u64) <= visits;
-    is_tail_affordable(point).then_some(fitting.clamp(if is_early { needed } else { 1 }, most))
 }

@@ -18,6 +18,7 @@ use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGTERM};
 
 use super::journal::Journal;
 use super::stall::{Directory, FIRST_TURN, Phase, Scene};
+use crate::host::exit::leave_cleanup_to_child;
 use crate::host::launcher::Hydra;
 use crate::transport::{Pulse, abort};
 use crate::{Error, Result, failed};
@@ -199,8 +200,8 @@ impl Watchdog {
     }
 
     fn watch(&self, signals: &Signals, mut ear: &UnixStream) -> ! {
-        let (mut beats, mut moved, mut failed, mut quiet_until) =
-            (0, Instant::now(), None, Instant::now());
+        let [mut moved, mut continued, mut quiet_until] = [Instant::now(); 3];
+        let (mut beats, mut failed) = (0, None);
         loop {
             let (now, scene) = (Instant::now(), locked(&self.0.scene));
             let seen = scene.pulses.iter().chain([&self.0.control]).map(Pulse::beats);
@@ -210,16 +211,18 @@ impl Watchdog {
             }
             // The job may have been suspended, which is no stall.
             if signals.continued.swap(false, SeqCst) {
-                (moved, quiet_until) = (now, now + QUIET_AFTER_SIGCONT);
+                (continued, quiet_until) = (now, now + QUIET_AFTER_SIGCONT);
             }
-            if let Some(name) =
-                signal_hook::low_level::signal_name(signals.stop.load(SeqCst) as i32)
-            {
-                self.stop(scene.rank, failed!("{name} came from the launcher or the user"));
+            let signal = signals.stop.load(SeqCst) as i32;
+            if let Some(name) = signal_hook::low_level::signal_name(signal) {
+                // That is how a launcher ends the ranks that wait for one which has said why.
+                let is_stuck = matches!(scene.phase, Phase::Working(_)) && now > moved + OVERDUE;
+                let error = failed!("{name} came from the launcher or the user");
+                self.stop(scene.rank, error, signal == SIGTERM && is_stuck);
             }
             let due = match self.0.failure.get() {
                 Some(_) => *failed.get_or_insert(now) + scene.turn(),
-                None => moved + scene.allowed(self.0.timeout),
+                None => moved.max(continued) + scene.allowed(self.0.timeout),
             };
             let due = due.max(quiet_until);
             if now >= due {
@@ -257,10 +260,13 @@ impl Watchdog {
 
     /// Every rank gets the signal, and a launcher kills the rest as soon as one has exited. So the
     /// others leave rank 0 time to save and speak, and it leaves them time to tidy up.
-    fn stop(&self, rank: usize, error: Error) -> ! {
+    fn stop(&self, rank: usize, error: Error, is_silent: bool) -> ! {
         let status = error.status();
         if rank == 0 {
-            say(&format!("stopped: {}", self.give_up(error)));
+            let error = self.give_up(error);
+            if !is_silent {
+                say(&format!("stopped: {error}"));
+            }
             std::thread::sleep(TIDYING);
         }
         self.exit(status, rank == 0)
@@ -272,6 +278,8 @@ impl Watchdog {
             std::thread::sleep(FIRST_TURN);
         } else if let Some(hydra) = &self.0.hydra {
             hydra.abort(status);
+        } else {
+            leave_cleanup_to_child();
         }
         signal_hook::low_level::exit(status.into())
     }

@@ -3,6 +3,7 @@
 pub mod counters;
 pub(crate) mod cpus;
 pub mod doctor;
+pub(crate) mod exit;
 pub(crate) mod launcher;
 pub(crate) mod machine;
 pub(crate) mod names;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::kernel::Kernel;
 use super::worker::Task;
+use crate::memory::Backing;
 use crate::transport::content::Checker;
 use crate::transport::{Endpoint, Exposure, Wiring};
 use crate::world::{Partner, World};
@@ -16,6 +17,8 @@ pub struct Point<'a> {
     pub size: usize,
     /// How many messages may be posted on a link at once.
     pub window: usize,
+    /// Where the transport's buffers come from.
+    pub backing: &'a Backing,
     /// The run's seed.
     pub seed: u64,
     /// The partner that the variant's driver has given this rank.

@@ -26,6 +26,7 @@ impl Draw {
         self.set("buffers", &["reuse", "rotate"]);
         if self.transport == "verbs" {
             self.set("post-list", &[1, 3, 16, 100]);
+            self.set("queue-pairs", &[1, 1, 2, 3, 7]);
         }
         if self.transport == "verbs" || is_one_sided {
             self.set("signal-every", &[1, 4, 7, 100]);
@@ -78,8 +79,14 @@ impl Draw {
         if self.set("access", &["sequential", "random", "zipf"]) != "sequential" {
             self.set("region", &["2M", "3000000"]);
         }
+        if pattern == "write" && self.transport == "verbs" {
+            self.set("immediate", &[false, true]);
+        }
         if self.set("measure", &["rate", "rate", "latency"]) == "rate" {
             self.windowing(true);
+            if ["read", "write"].contains(&pattern) && self.set("bidirectional", &[false, true]) {
+                return self.ranks / 2 * 2 * self.set("threads", &[1, 1, 2, 3]);
+            }
         }
         let targets = self.set("targets", &(1..self.ranks).collect::<Vec<_>>());
         (self.ranks - targets) * self.set("threads", &[1, 1, 2, 3])

@@ -1,7 +1,8 @@
-//! Holds a transport to the contracts of its capabilities: `mpirun -np 2 conformance NAME`, or
-//! `conformance simulated`. Rank 0 prints each case that has passed.
+//! Holds a transport to the contracts of its capabilities: `mpirun -np 2 conformance NAME
+//! [SETTING=COUNT...]`, or `conformance simulated`. Rank 0 prints each case that has passed.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rankbench::record::Params;
@@ -13,6 +14,7 @@ const WINDOW: usize = 4;
 const SIZE: usize = 70_000;
 const LENS: [usize; 5] = [0, 1, 8, 3000, SIZE];
 const REGION: usize = 4096;
+const MANY: u64 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Case {
@@ -28,6 +30,7 @@ enum Case {
     Unsized(Strategy),
     WriteAndRead,
     BeyondRegion,
+    Immediates,
     Atomics,
     Records,
     Sum,
@@ -35,7 +38,7 @@ enum Case {
 }
 
 /// Each with what it needs. `Order` comes again to show that failures leave nothing behind.
-const CASES: [(Case, Capability); 19] = [
+const CASES: [(Case, Capability); 20] = [
     (Case::Order, Capability::Messaging),
     (Case::SendFreesItsBuffer, Capability::Messaging),
     (Case::Signals, Capability::Messaging),
@@ -51,6 +54,7 @@ const CASES: [(Case, Capability); 19] = [
     (Case::Unsized(Strategy::Locked), Capability::Matching),
     (Case::WriteAndRead, Capability::RemoteMemory),
     (Case::BeyondRegion, Capability::RemoteMemory),
+    (Case::Immediates, Capability::Immediates),
     (Case::Atomics, Capability::Atomics),
     (Case::Records, Capability::Gather),
     (Case::Sum, Capability::Collectives),
@@ -66,6 +70,7 @@ impl Case {
         let exposure = Exposure {
             region: (rank == 1).then_some(REGION),
             atomics: self == Self::Atomics,
+            immediate: self == Self::Immediates,
             ..Exposure::default()
         };
         match self {
@@ -75,7 +80,7 @@ impl Case {
                 let dynamic = Some(Dynamic { matching: Matching::Any, strategy, bound: 1000 });
                 Wiring { dynamic, checking: true, ..plain }
             }
-            Self::WriteAndRead | Self::BeyondRegion | Self::Atomics => {
+            Self::WriteAndRead | Self::BeyondRegion | Self::Immediates | Self::Atomics => {
                 Wiring { size: 8, exposure: Some(exposure), ..plain }
             }
             Self::Records => {
@@ -128,15 +133,15 @@ fn operate(
     requests: &[(usize, u64)],
 ) -> Result<Vec<u64>> {
     port.ledger().free_slots(0).for_each(|slot| slot.copy_from_slice(&given.to_ne_bytes()));
-    let (remote, mut left) = (port.remote_memory()?, requests.len());
-    assert!(remote.region_len() == REGION && remote.room() >= left);
-    remote.post_operations(
-        operation,
-        requests.iter().map(|&(offset, expected)| Request { offset, expected }),
-        true,
-    )?;
-    while left > 0 {
-        left -= remote.reap_operations()?;
+    let remote = port.remote_memory()?;
+    assert!(remote.region_len() == REGION && remote.room() >= requests.len());
+    for together in requests.chunks(if remote.keeps_order() { WINDOW } else { 1 }) {
+        let each = together.iter().map(|&(offset, expected)| Request { offset, expected });
+        let mut left = together.len();
+        remote.post_operations(operation, each, true)?;
+        while left > 0 {
+            left -= remote.reap_operations()?;
+        }
     }
     let slots = port.ledger().free_slots(WINDOW - requests.len());
     Ok(slots.map(|slot| u64::from_ne_bytes(slot.try_into().unwrap())).collect())
@@ -233,6 +238,16 @@ impl Trial<'_> {
                 }
             }
             Case::WriteAndRead | Case::Atomics | Case::BeyondRegion => self.remote_memory(port)?,
+            // Far more than the target has receives for.
+            Case::Immediates if leads => (1..=MANY)
+                .try_for_each(|word| operate(port, Operation::Write, word, &[(0, 0)]).map(drop))?,
+            Case::Immediates => {
+                for least in 1..=MANY {
+                    port.expect_acknowledgement(0).and_then(|()| port.reap(0))?;
+                    assert!(port.ledger().region()?.atomic(0).unwrap().load(Relaxed) >= least);
+                }
+                assert!(!port.has_stray_message()?);
+            }
             Case::Records if leads => {
                 port.gather()?
                     .describe(&[Span { offset: 3000, len: 900 }, Span { offset: 7, len: 100 }])?;
@@ -315,8 +330,13 @@ impl Trial<'_> {
 
 fn conform(control: &Control, kind: &Kind) -> Result<()> {
     let mut transport = (kind.start)(control, &Params::new())?;
+    let setting = |word: String| {
+        let (name, count) = word.split_once('=').expect("SETTING=COUNT");
+        (name.to_owned(), count.parse().expect("a count"))
+    };
+    let settings: Params = std::env::args().skip(2).map(setting).collect();
     for (case, needs) in CASES.into_iter().filter(|&(_, needs)| kind.can(needs)) {
-        let wiring = &case.wiring(control.rank);
+        let wiring = &Wiring { settings: settings.clone(), ..case.wiring(control.rank) };
         if control.any(!transport.can(needs), || ()) {
             continue;
         }

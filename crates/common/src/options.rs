@@ -44,6 +44,12 @@ pub fn size_within(text: &str, range: std::ops::RangeInclusive<u64>) -> Result<u
     size.map(|size| size as usize).ok_or_else(|| format!("give {low} to {high}"))
 }
 
+/// The bytes of a huge page.
+pub fn huge_page(text: &str) -> Result<usize, String> {
+    let page = size(text).ok().filter(|page| [2 << 20, 1 << 30].contains(page));
+    page.map(|page| page as usize).ok_or_else(|| "a huge page has 2M or 1G".into())
+}
+
 fn count(text: &str) -> Result<u64, String> {
     let decimal = parse_size::Config::new().with_byte_suffix(parse_size::ByteSuffix::Deny);
     let whole = text.trim().parse::<f64>().map_or(true, |number| number.fract() == 0.0);

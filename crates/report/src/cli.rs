@@ -28,6 +28,9 @@ pub enum ReportCommand {
         /// Also print each rank's summary
         #[arg(long, conflicts_with_all = ["csv", "osu"])]
         per_rank: bool,
+        /// Also print a histogram of each latency
+        #[arg(long, conflicts_with_all = ["csv", "osu"])]
+        histogram: bool,
     },
     /// Say which points got faster or slower; exit with 3 on a regression
     Compare {
@@ -55,12 +58,15 @@ impl ReportCommand {
     pub fn run(self) -> Result<u8> {
         let stdout = Output::stdout();
         match self {
-            Self::Show { record, csv, markdown, osu, per_rank } => {
+            Self::Show { record, csv, markdown, osu, per_rank, histogram: histograms } => {
                 let record = load::record(&record)?;
                 match (csv, osu) {
                     (true, _) => stdout.write(|to| Format::Csv.write(&record, to)),
                     (_, true) => stdout.print(&osu::render(&record)?),
-                    _ => stdout.print(&table::record(&record, table::Style { per_rank, markdown })),
+                    _ => stdout.print(&table::record(
+                        &record,
+                        table::Style { per_rank, histograms, markdown },
+                    )),
                 }
             }
             Self::Compare { old, new, tolerance, json } => {

@@ -6,7 +6,7 @@ use super::layout::Layout;
 use super::{Ledger, Wiring, content};
 use crate::Result;
 use crate::affinity;
-use crate::memory::{Backing, Buffer, Domains, Exposed, View};
+use crate::memory::{Backing, Buffer, Domains, Exposed, MappingKind, View};
 
 thread_local! {
     /// The first thread's unregistered memory from the last arena, for the next step's.
@@ -40,14 +40,21 @@ impl Arena {
 
     /// At least `len` bytes that nothing else is using.
     pub fn memory(&mut self, wiring: &Wiring, thread: usize, len: usize) -> Result<Buffer> {
-        let allocate =
-            || affinity::on(wiring.cpus.get(thread), || Buffer::new(len, &self.domains))?;
+        let allocate = || {
+            affinity::on(wiring.cpus.get(thread), || {
+                Buffer::backed_by(len, &wiring.backing, &self.domains)
+            })?
+        };
         if wiring.is_kept {
             return allocate();
         }
         self.threads.resize(self.threads.len().max(thread + 1), None);
         let kept = &mut self.threads[thread];
-        if kept.is_none() && thread == 0 && self.domains.is_empty() {
+        if kept.is_none()
+            && thread == 0
+            && self.domains.is_empty()
+            && wiring.backing == Backing::Heap
+        {
             *kept = SPARE.take();
         }
         kept.take_if(|buffer| buffer.len() < len || buffer.as_mut_slice().is_none());
@@ -60,7 +67,7 @@ impl Arena {
         let Some(gathering) = wiring.gathering else { return Ok(None) };
         self.source.take_if(|source| source.len() != gathering.region);
         if self.source.is_none() {
-            let mut source = Buffer::new(gathering.region, &self.domains)?;
+            let mut source = Buffer::backed_by(gathering.region, &wiring.backing, &self.domains)?;
             content::fill_source(0, source.as_mut_slice().expect("new, so not shared"));
             self.source = Some(source);
         }
@@ -85,8 +92,8 @@ impl Arena {
 impl Drop for Arena {
     fn drop(&mut self) {
         let first = self.threads.first_mut().and_then(Option::take);
-        if let Some(first) = first.filter(|it| self.domains.is_empty() && it.len() <= LARGEST_SPARE)
-        {
+        let is_plain = |it: &Buffer| self.domains.is_empty() && it.kind() == MappingKind::Heap;
+        if let Some(first) = first.filter(|it| is_plain(it) && it.len() <= LARGEST_SPARE) {
             SPARE.set(Some(first));
         }
     }

@@ -15,6 +15,8 @@ pub enum Capability {
     /// Receives that choose messages by source and tag.
     Matching,
     RemoteMemory,
+    /// Writes that are also signals to their target.
+    Immediates,
     /// Compare-and-swap and fetch-and-add on remote memory.
     Atomics,
     Gather,
@@ -28,6 +30,7 @@ impl std::fmt::Display for Capability {
             Self::Messaging => "messages",
             Self::Matching => "matching",
             Self::RemoteMemory => "remote memory",
+            Self::Immediates => "writes with immediate data",
             Self::Atomics => "atomic operations",
             Self::Gather => "gather lists",
             Self::Collectives => "collectives",
@@ -192,6 +195,11 @@ pub struct Request {
 pub trait RemoteMemory {
     /// The region's size, as its owner told it.
     fn region_len(&self) -> usize;
+
+    /// Whether atomics that are in flight together take effect in the order of posting.
+    fn keeps_order(&self) -> bool {
+        true
+    }
 
     /// How many requests to post now, at the most; none if it is time to reap.
     fn room(&self) -> usize;

@@ -140,6 +140,11 @@ pub trait Transport {
         None
     }
 
+    /// How many connections take a link's messages in turn. A window should have some for each.
+    fn stripes(&self, _wiring: &Wiring) -> usize {
+        1
+    }
+
     /// The widest window that is worth trying when none was asked for.
     fn widest_window(&self) -> usize {
         usize::MAX

@@ -82,6 +82,9 @@ pub struct Exposure {
     pub atomics: bool,
     /// Follow each signalled batch with a small read.
     pub read_back: bool,
+    /// Each write also reaches the target as a signal. It needs
+    /// [`Capability::Immediates`](crate::Capability::Immediates).
+    pub immediate: bool,
 }
 
 /// Messages made of records in a large region, which all threads share.
@@ -108,6 +111,8 @@ pub struct Wiring {
     pub window: usize,
     /// Whether each slot of a window has a buffer of its own.
     pub rotate: bool,
+    /// Where the buffers come from: the heap or huge pages, the same throughout a step.
+    pub backing: Backing,
     /// Bytes for the kernel's own use, in each thread.
     pub scratch: usize,
     /// Bytes that the kernel or the library allocates itself.

@@ -85,6 +85,7 @@ impl Evidence {
         }
         found.into_iter().for_each(|found| links::links(&mut outcome, found));
         outcome.tail = self.findings.tail.summary(variant.legs());
+        outcome.histogram = self.findings.tail.histogram(variant.legs());
         outcome.counters = self.findings.readings.iter().map(|it| self.counter(it)).collect();
 
         let totals = Totals {

@@ -143,7 +143,8 @@ impl Findings {
             );
         }
         if rank.huge_pages.iter().all(|pool| pool.free == 0) {
-            let problem = "no huge pages are free, so --memory huge will be refused";
+            let problem =
+                "no huge pages are free, so --huge-pages and --memory huge will be refused";
             self.add(Note, problem, "sysctl vm.nr_hugepages=1024");
         }
         if !rank.perf.privileged && rank.perf.paranoid.is_some_and(|level| level > 0) {
@@ -207,6 +208,14 @@ impl Findings {
         if let Some((used, most)) = device.lanes.filter(|(used, most)| (1..*most).contains(used)) {
             let problem = format!("{name} uses {used} of its {most} PCIe lanes");
             self.add(Warning, problem, "reseat it or move it to a wider slot; see lspci -vv");
+        }
+        if let Some((used, most)) = device.speeds.filter(|(used, most)| used < most) {
+            let problem = format!("{name}'s PCIe link runs at {used} of its {most} GT/s");
+            self.add(
+                Warning,
+                problem,
+                "check the slot's generation and its BIOS setting; see lspci -vv",
+            );
         }
     }
 

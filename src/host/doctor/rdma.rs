@@ -14,6 +14,8 @@ pub struct Device {
     pub numa_node: Option<u32>,
     /// The PCIe lanes in use, and those that the device has.
     pub lanes: Option<(u32, u32)>,
+    /// The same for the PCIe link's speed, in GT/s.
+    pub speeds: Option<(f64, f64)>,
     pub obstacle: Option<Obstacle>,
     pub ports: Vec<Port>,
 }
@@ -68,11 +70,15 @@ pub fn devices(root: &Path) -> Vec<Device> {
     let device = |name: String| {
         let folder = class.join(&name);
         let lanes = |file| sysfs::value(folder.join("device").join(file));
+        // Speeds read like `16.0 GT/s PCIe`, or `Unknown`.
+        let speed =
+            |file| sysfs::text(folder.join("device").join(file))?.split(' ').next()?.parse().ok();
         let ports = sysfs::entries(folder.join("ports"));
         Device {
             firmware: sysfs::text(folder.join("fw_ver")).filter(|version| !version.is_empty()),
             numa_node: sysfs::value(folder.join("device/numa_node")),
             lanes: lanes("current_link_width").zip(lanes("max_link_width")),
+            speeds: speed("current_link_speed").zip(speed("max_link_speed")),
             obstacle: obstacle(root, &name),
             ports: ports.iter().filter_map(|number| port(root, &folder, number)).collect(),
             name,

@@ -108,6 +108,7 @@ fn adapter(device: &Device) -> String {
     let parts = [
         Some(device.numa_node.map_or("no NUMA node".into(), |node| format!("NUMA node {node}"))),
         device.lanes.map(|(used, _)| format!("PCIe x{used}")),
+        device.speeds.map(|(used, _)| format!("{used} GT/s")),
         device.firmware.as_ref().map(|version| format!("firmware {version}")),
         device.obstacle.as_ref().map(|_| "cannot be opened".into()),
     ];

@@ -93,6 +93,22 @@ fn each_fault_comes_with_its_fix() {
 }
 
 #[test]
+fn a_slow_pcie_link_is_seen_like_a_narrow_one() {
+    let with = |speed, lanes| {
+        let link = [
+            ("PORT/../../device/current_link_speed", speed),
+            ("PORT/../../device/max_link_speed", "32.0 GT/s PCIe"),
+            ("PORT/../../device/current_link_width", lanes),
+            ("PORT/../../device/max_link_width", "16"),
+        ];
+        [host("a", &link)]
+    };
+    shows(&with("32.0 GT/s PCIe", "16"), false, &["PCIe x16, 32 GT/s", " 0 warnings"]);
+    shows(&with("2.5 GT/s", "16"), false, &["runs at 2.5 of its 32 GT/s", " 1 warning"]);
+    shows(&with("Unknown", "8"), false, &["8 of its 16 PCIe lanes", " 1 warning"]);
+}
+
+#[test]
 fn one_ranks_limit_and_shared_cpus_are_seen() {
     let limited = Facts { lockable_bytes: Some(8 << 20), ..host("a", &[]) };
     shows(&[host("a", &[]), limited], true, &["8 MiB, unlimited", "outnumber"]);

@@ -2,6 +2,7 @@
 
 mod card;
 mod curves;
+mod histograms;
 mod hosts;
 mod links;
 mod plot;
@@ -49,6 +50,7 @@ pub fn render(records: &[(String, Record)]) -> Result<String> {
         section("sizes", "By message size", charts(curves::by_size(&points))),
         section("scaling", "Scaling", charts(curves::scaling(&points))),
         section("tails", "Tails", charts(curves::tails(&points))),
+        section("histograms", "Histograms", charts(histograms::cards(&points))),
         section("hosts", "Hosts", charts(hosts::cards(&points))),
         section("ranks", "Ranks", charts(ranks::cards(&points))),
         section("links", "Links", charts(links::cards(&points))),

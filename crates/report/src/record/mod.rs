@@ -125,6 +125,9 @@ pub struct Outcome {
     pub sustained_bytes_per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tail: Option<Tail>,
+    /// The bins that hold any of the operations that were timed singly, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub histogram: Vec<Bin>,
     #[serde(default)]
     pub samples: u64,
     /// What the timed samples took together.
@@ -211,6 +214,14 @@ pub struct Tail {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub p999: Option<f64>,
     pub max: f64,
+}
+
+/// How many operations took `from` seconds or more, and less than `to`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bin {
+    pub from: f64,
+    pub to: f64,
+    pub operations: u64,
 }
 
 /// One rank's part in a point.

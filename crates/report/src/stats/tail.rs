@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use hdrhistogram::Histogram;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Tail;
+use crate::record::{Bin, Tail};
 
 /// A quantile is given only when ten operations lie beyond it.
 pub const MIN_TAIL_OPERATIONS: u64 = 1000;
@@ -47,6 +48,21 @@ impl TailCounts {
         }
     }
 
+    /// Sixteen bins for each doubling, each made of whole buckets.
+    pub fn histogram(&self, legs: u64) -> Vec<Bin> {
+        let seconds = |nanos: u64| nanos as f64 / (1e9 * legs as f64);
+        let bins = self.0.iter().map(|(&nanos, &operations)| {
+            let width = 1 << nanos.max(16).ilog2() >> 4;
+            let from = nanos / width * width;
+            Bin { from: seconds(from), to: seconds(from + width), operations }
+        });
+        let join = |a: Bin, b: Bin| match a.from == b.from {
+            true => Ok(Bin { operations: a.operations + b.operations, ..a }),
+            false => Err((a, b)),
+        };
+        bins.coalesce(join).collect()
+    }
+
     /// The quantiles in seconds, where each recorded time covered `legs` operations.
     pub fn summary(&self, legs: u64) -> Option<Tail> {
         let operations = self.0.values().sum();
@@ -80,6 +96,16 @@ mod tests {
             assert!((got / want - 1.0).abs() < 0.01, "{got} for {want}");
         }
         assert!(tail.p999.is_some());
+    }
+
+    #[test]
+    fn a_histogram_has_each_operation_in_the_bin_of_its_time() {
+        let bins = counts(1000..=99_999).histogram(2);
+        assert_eq!(bins.iter().map(|bin| bin.operations).sum::<u64>(), 99_000);
+        for (bin, next) in bins[1..].iter().tuple_windows() {
+            assert_eq!(((bin.to - bin.from) * 2e9).round(), bin.operations as f64);
+            assert!(bin.to == next.from && (1.03..1.07).contains(&(bin.to / bin.from)));
+        }
     }
 
     #[test]

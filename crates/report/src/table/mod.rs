@@ -5,6 +5,7 @@ mod contest;
 mod details;
 mod figures;
 mod header;
+mod histogram;
 mod hosts;
 mod links;
 mod sheet;
@@ -21,6 +22,7 @@ const MOST_SUSPECTS_SHOWN: usize = 5;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Style {
     pub per_rank: bool,
+    pub histograms: bool,
     pub markdown: bool,
 }
 
@@ -47,6 +49,9 @@ pub fn step(record: &Record, index: usize, style: Style) -> String {
         for outcome in outcomes {
             links::write(&mut page, record, outcome, style.per_rank);
             hosts::write(&mut page, outcome, style.per_rank);
+            if style.histograms {
+                histogram::write(&mut page, outcome);
+            }
         }
     }
     contest::write(&mut page, &measured);

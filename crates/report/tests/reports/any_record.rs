@@ -62,7 +62,7 @@ proptest! {
         let records = edits.map(|edits| mangled(&sound, &edits));
         for record in &records {
             let _ = (limits::check(record, 0, &bounds), osu::render(record));
-            table::record(record, table::Style { per_rank: true, markdown: false });
+            table::record(record, table::Style { per_rank: true, histograms: true, markdown: false });
             csv::write(record, std::io::sink()).unwrap();
             roxmltree::Document::parse(&junit::render(record).unwrap()).unwrap();
             assert_fits(&limits::table(record));

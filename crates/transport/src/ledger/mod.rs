@@ -298,14 +298,19 @@ impl Ledger {
         self.tally.sent_bytes += bytes as u64;
     }
 
+    #[inline(always)]
+    pub(super) fn count_received(&mut self, bytes: usize) {
+        self.tally.received += 1;
+        self.tally.received_bytes += bytes as u64;
+    }
+
     /// Counts a message, and checks it if this pass verifies.
     ///
     /// # Safety
     /// If this pass verifies, `data` holds `len` bytes that nothing is writing.
     #[inline(always)]
     pub(super) unsafe fn arrived(&mut self, link: Link, data: *const u8, len: usize) {
-        self.tally.received += 1;
-        self.tally.received_bytes += len as u64;
+        self.count_received(len);
         let Some(checker) = &self.checker else { return };
         // SAFETY: the caller's promise.
         let message = unsafe { std::slice::from_raw_parts(data, len) };

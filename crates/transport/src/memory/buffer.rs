@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use super::domain::{Access, Allocation};
 use super::shelf::Shelf;
-use super::{Backing, Domains, Extent, OutOfRange, View};
+use super::{Backing, Domains, Extent, MappingKind, OutOfRange, View};
 use crate::{Result, failed};
 
 /// A view of page-aligned memory that is registered with every device in use.
@@ -37,7 +37,12 @@ impl Store {
 impl Buffer {
     /// `len` zeroed bytes.
     pub fn new(len: usize, domains: &Domains) -> Result<Self> {
-        Self::allocate(len, &Backing::Heap, Access::Local, domains)
+        Self::backed_by(len, &Backing::Heap, domains)
+    }
+
+    /// The same, on the heap or in huge pages.
+    pub fn backed_by(len: usize, backing: &Backing, domains: &Domains) -> Result<Self> {
+        Self::allocate(len, backing, Access::Local, domains)
     }
 
     pub(crate) fn allocate(
@@ -81,6 +86,10 @@ impl Buffer {
             Some(store) => store.allocation.register(Access::Local, domains),
             None => Err(failed!("a buffer that is shared or pooled keeps its registration")),
         }
+    }
+
+    pub fn kind(&self) -> MappingKind {
+        self.allocation().mapping.kind
     }
 
     pub(crate) fn as_ptr(&self) -> *mut u8 {

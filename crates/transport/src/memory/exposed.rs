@@ -42,18 +42,35 @@ impl Exposed {
     ) -> Self {
         let (kind, lender) = (MappingKind::Heap, Some(lender));
         let mapping = Mapping { start, len: len.next_multiple_of(PAGE), kind, lender };
-        Self(Buffer::whole(Allocation { registrations: vec![], mapping }, len))
+        Self(Buffer::whole(Allocation { registrations: vec![], mapping, len }, len))
     }
 
     /// Writes a range back to its medium: a file's pages to storage, other memory out of the caches.
     pub fn persist(&self, offset: usize, len: usize) -> Result<()> {
         self.extent().narrow(offset, len)?;
+        if self.kind().is_flushed_by_kernel() && len > 0 {
+            // An adapter's writes dirty no page, and the kernel writes back only those that are.
+            for at in (offset..offset + len).step_by(PAGE).chain([offset + len - 1]) {
+                self.words(at, 1)?
+                    .for_each(|(word, _)| _ = word.try_update(Relaxed, Relaxed, Some));
+            }
+        }
         // SAFETY: the range was just found to be inside the view, which keeps it mapped.
         unsafe { flush_range(self.0.as_ptr().add(offset), len, self.kind()) }
     }
 
     pub fn kind(&self) -> MappingKind {
-        self.0.allocation().mapping.kind
+        self.0.kind()
+    }
+
+    /// In words, if some device has not pinned the memory.
+    #[cfg(feature = "verbs")]
+    pub(crate) fn paging_on_demand(&self) -> Option<&'static str> {
+        self.0.allocation().registrations.iter().find_map(|it| match it.paging {
+            super::Paging::Pinned => None,
+            super::Paging::Prefetched => Some("on demand, prefetched"),
+            super::Paging::OnDemand => Some("on demand, not prefetched"),
+        })
     }
 
     pub fn remote(&self) -> Remote {

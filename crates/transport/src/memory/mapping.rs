@@ -65,8 +65,8 @@ impl Mapping {
                 let flags = anonymous | libc::MAP_HUGETLB | size;
                 Self::map(len, page, flags, -1, MappingKind::Huge).map_err(|why| {
                     refused!(
-                        "no {} huge pages for {amount} ({why}); reserve them as root: echo {} > \
-                         /sys/kernel/mm/hugepages/hugepages-{}kB/nr_hugepages",
+                        "no {} huge pages for {amount} ({why}); as root, add {} or more for each \
+                         rank to /sys/kernel/mm/hugepages/hugepages-{}kB/nr_hugepages",
                         units::bytes(page as u64),
                         len.div_ceil(page).max(1),
                         page >> 10,
@@ -86,6 +86,12 @@ impl Mapping {
                 })
             }
         }
+    }
+
+    /// Before Linux 5.12 a write after a fork would move the process off the pages that a device has.
+    pub fn keep_from_children(&self) {
+        // SAFETY: the range is this mapping's, and the advice changes nothing in this process.
+        unsafe { libc::madvise(self.start.cast(), self.len, libc::MADV_DONTFORK) };
     }
 
     fn of_file(len: usize, path: &Path, overwrite: bool) -> io::Result<Self> {
@@ -156,13 +162,19 @@ fn reserve(mut file: &File, len: usize) -> io::Result<()> {
     Ok(())
 }
 
+impl MappingKind {
+    pub(super) fn is_flushed_by_kernel(self) -> bool {
+        self == Self::File || cfg!(not(target_arch = "x86_64"))
+    }
+}
+
 /// Writes a range back to its medium: a file's pages with `msync`, other memory out of the caches.
 ///
 /// # Safety
 /// The range must be mapped.
 pub(super) unsafe fn flush_range(start: *mut u8, len: usize, kind: MappingKind) -> Result<()> {
     #[cfg(target_arch = "x86_64")]
-    if kind != MappingKind::File {
+    if !kind.is_flushed_by_kernel() {
         use std::arch::x86_64::{_mm_clflush, _mm_sfence};
         let lead = start.addr() % super::CACHE_LINE;
         for offset in (0..lead + len).step_by(super::CACHE_LINE) {

@@ -32,7 +32,7 @@ pub use view::{Extent, OutOfRange, View};
 
 pub(crate) use domain::Access;
 #[cfg(any(test, feature = "verbs"))]
-pub(crate) use domain::{Domain, Registration};
+pub(crate) use domain::{Domain, Paging, Registration};
 
 /// The alignment of every allocation, at the least.
 pub const PAGE: usize = 4096;

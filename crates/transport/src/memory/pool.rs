@@ -21,14 +21,23 @@ pub struct Pool {
 impl Pool {
     /// `count` zeroed buffers of `buffer_len` bytes. Those of a page or more are page-aligned.
     pub fn new(count: usize, buffer_len: usize, domains: &Domains) -> Result<Self> {
+        Self::backed_by(count, buffer_len, &Backing::Heap, domains)
+    }
+
+    /// The same, on the heap or in huge pages.
+    pub fn backed_by(
+        count: usize,
+        buffer_len: usize,
+        backing: &Backing,
+        domains: &Domains,
+    ) -> Result<Self> {
         let alignment = if buffer_len < PAGE { CACHE_LINE } else { PAGE };
         let stride = buffer_len.max(1).checked_next_multiple_of(alignment);
         let total = stride.and_then(|stride| stride.checked_mul(count)).filter(|&total| total > 0);
         let total = total.ok_or_else(|| {
             refused!("cannot make a pool of {count} buffers of {buffer_len} bytes")
         })?;
-        let store =
-            Store::new(Allocation::new(total, &Backing::Heap, Access::Local, domains)?, count);
+        let store = Store::new(Allocation::new(total, backing, Access::Local, domains)?, count);
         store.shelf.stock().numbers.extend((0..count).rev());
         Ok(Self { store, stride: total / count, buffer_len })
     }

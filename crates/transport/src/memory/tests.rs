@@ -22,7 +22,12 @@ impl Domain for CountingDevice {
     ) -> Result<Registration> {
         let key = self.0.fetch_add(1, Relaxed) + 1;
         let remote = RemoteKey(vec![key as u8; 10 * key as usize].into());
-        Ok(Registration { local: key.into(), remote, _guard: Box::new(Registered(self)) })
+        Ok(Registration {
+            local: key.into(),
+            remote,
+            paging: Paging::Pinned,
+            _guard: Box::new(Registered(self)),
+        })
     }
 }
 
@@ -30,6 +35,14 @@ impl Drop for Registered {
     fn drop(&mut self) {
         self.0.0.fetch_sub(1, Relaxed);
     }
+}
+
+#[test]
+fn memory_that_lends_slices_is_never_a_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = Backing::File { path: folder.path().join("file"), overwrite: true };
+    assert!(Buffer::backed_by(8, &file, &Domains::none()).is_err());
+    assert!(Pool::backed_by(1, 8, &file, &Domains::none()).is_err());
 }
 
 fn two_devices() -> (Arc<CountingDevice>, Domains) {

@@ -1,173 +1,138 @@
 //! A thread's connections, and the polling that keeps them going.
-//!
-//! A sender holds a credit for each receive that its peer has posted for it. Credits come back in
-//! the immediate data of other messages, or in a message of their own when there are none.
 
 use std::collections::VecDeque;
+use std::ptr::with_exposed_provenance;
 
-use ibverbs_sys::{ibv_cq, ibv_qp, ibv_send_wr, ibv_sge, ibv_wc, ibv_wr_opcode};
-use itertools::Itertools;
+use ibverbs_sys::ibv_wr_opcode::IBV_WR_SEND_WITH_IMM;
+use ibverbs_sys::{ibv_cq, ibv_sge, ibv_wc};
 
+use super::connection::{Connection, Held, Kind, QueuePair};
 use super::depths::Depths;
+use super::extended::ThreadDomain;
 use super::ffi::{Owned, explain_status};
-use super::queues::{Receives, Sends, Ticket};
-use crate::memory::{Domains, Extent};
+use super::sends::{Chain, Sends};
+use super::ticket::{Stripe, Ticket};
+use crate::memory::{Buffer, Domains, View};
 use crate::{Endpoint, Error, Gather, Landing, Ledger, Link, RemoteMemory, Result, Wiring, clock};
 
-/// What a message is: the low bits of its immediate data, above which are the credits.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Payload,
-    /// Stands for a payload that is too large for the receive buffers.
-    Pull,
-    /// Such a payload has been read, and its buffer is free.
-    Pulled,
-    Acknowledgement,
-    Credits,
-}
-
-/// The bits of the immediate data that hold the kind.
-const KIND_BITS: usize = 3;
-const KINDS: [Kind; 5] =
-    [Kind::Payload, Kind::Pull, Kind::Pulled, Kind::Acknowledgement, Kind::Credits];
-
-pub(super) struct Connection {
-    pub pair: Owned<ibv_qp>,
-    pub first_packet: u32,
-    /// How many receives the kernel may post, and how many it has since it last reaped them.
-    pub receive_window: usize,
-    pub receives_posted: usize,
-    /// The peer's memory, with its key.
-    pub remote: Option<(Extent, u32)>,
-    /// Requests on the message queue: its depth, those staged so far, and those completed.
-    depth: u64,
-    pub posted: u64,
-    pub completed: u64,
-    /// The number of the last signalled request.
-    pub signalled: u64,
-    pub credits: usize,
-    /// The credits that the peer has when none is in use, and those that we have yet to return.
-    granted: usize,
-    owed: usize,
-    /// What the kernel waits for, less what has come: a message may come before it is asked for.
-    pub messages_due: i64,
-    pub acknowledgements_due: i64,
-    /// Payloads that the peer has yet to read.
-    pub pulls_due: usize,
-}
-
-impl Connection {
-    pub fn new(
-        pair: Owned<ibv_qp>,
-        first_packet: u32,
-        receive_window: usize,
-        depth: usize,
-        granted: usize,
-    ) -> Self {
-        Self {
-            pair,
-            first_packet,
-            receive_window,
-            receives_posted: 0,
-            remote: None,
-            depth: depth as u64,
-            posted: 0,
-            completed: 0,
-            signalled: 0,
-            credits: 0,
-            granted,
-            owed: 0,
-            messages_due: 0,
-            acknowledgements_due: 0,
-            pulls_due: 0,
-        }
-    }
-
-    #[inline]
-    pub fn has_room(&self) -> bool {
-        self.posted - self.completed < self.depth
-    }
-
-    #[inline]
-    pub fn has_sent_all(&self) -> bool {
-        self.completed >= self.signalled && self.acknowledgements_due <= 0 && self.pulls_due == 0
-    }
-}
-
-/// A message that holds its slot until the kernel asks for one of unknown size.
-pub(super) struct Waiting {
-    pub link: Link,
-    pub slot: usize,
-    pub len: usize,
-    pub kind: Kind,
-}
-
-/// Counts of one-sided operations on link 0.
+/// One-sided operations on link 0.
 #[derive(Default)]
 pub(super) struct Operations {
-    pub posted: u64,
-    pub signalled: u64,
-    pub completed: u64,
+    pub next_pair: usize,
     pub reaped: u64,
     pub read_back: bool,
+    pub immediate: bool,
+}
+
+/// The gather lists of described messages, end to end, and each one's entries and bytes.
+#[derive(Default)]
+pub(super) struct Described {
+    pub lists: Vec<ibv_sge>,
+    pub messages: Vec<(usize, usize)>,
+}
+
+/// What an endpoint has besides its ledger's memory, and the keys of both.
+pub(super) struct Memory {
+    pub receives: Buffer,
+    /// For each link, a ring of the messages that ask its receiver to pull.
+    pub pulls: Buffer,
+    pub key: u32,
+    pub source_key: u32,
+    pub domains: Domains,
+}
+
+impl Memory {
+    pub fn receive_buffer(&self, depths: &Depths, index: usize) -> *mut u8 {
+        let offset = index % depths.receive_buffers * depths.receive_stride();
+        assert!(offset + depths.receive_stride() <= self.receives.len());
+        self.receives.as_ptr().wrapping_add(offset)
+    }
+}
+
+/// The queue pairs that have free receives, and how many those are.
+struct Depleted {
+    stripes: Vec<Stripe>,
+    receives: usize,
+}
+
+impl Depleted {
+    /// One more of its receives is free.
+    #[inline(always)]
+    fn note(&mut self, pair: &QueuePair) {
+        if pair.receives.free() == 1 {
+            self.stripes.push(pair.stripe);
+        }
+        self.receives += 1;
+    }
+}
+
+/// In the order of release.
+pub(super) struct Queues {
+    pub connections: Vec<Connection>,
+    pub completions: Owned<ibv_cq>,
+    pub thread_domain: Option<ThreadDomain>,
+    pub inline: usize,
 }
 
 // The order of the fields is the order of release: queue pairs, their queues, then the memory.
 pub(crate) struct VerbsEndpoint {
     pub(super) connections: Vec<Connection>,
-    pub(super) receives: Receives,
     completions: Owned<ibv_cq>,
+    pub(super) thread_domain: Option<ThreadDomain>,
     pub(super) sends: Sends,
     pub(super) ledger: Ledger,
+    pub(super) memory: Memory,
     pub(super) depths: Depths,
     pub(super) window: usize,
     pub(super) bound: usize,
     pub(super) operations: Operations,
+    pub(super) described: Described,
     /// Present when sizes are unknown.
-    pub(super) inbox: Option<VecDeque<Waiting>>,
+    pub(super) inbox: Option<VecDeque<Held>>,
     polled: [ibv_wc; 32],
-    /// Queue pair numbers, sorted, with their links.
-    links: Vec<(u32, Link)>,
-    /// The links that the free slots were used by.
-    freed_by: Vec<Link>,
-    /// Links that are owed so many credits that they cannot wait for another message.
-    overdue: Vec<Link>,
-    domains: Domains,
+    depleted: Depleted,
+    overdue: Vec<Stripe>,
 }
 
 impl VerbsEndpoint {
     pub(super) fn new(
         wiring: &Wiring,
-        connections: Vec<Connection>,
-        receives: Receives,
-        completions: Owned<ibv_cq>,
-        sends: Sends,
+        Queues { connections, completions, thread_domain, inline }: Queues,
         ledger: Ledger,
+        memory: Memory,
         depths: Depths,
     ) -> Self {
-        let read_back = wiring.exposure.as_ref().is_some_and(|exposure| exposure.read_back);
+        let exposure = wiring.exposure.clone().unwrap_or_default();
+        let (read_back, immediate) = (exposure.read_back, exposure.immediate);
+        let gathered = if wiring.gathering.is_some() { wiring.window } else { 0 };
         Self {
-            links: connections.iter().map(|it| it.pair.number()).zip(0..).sorted().collect(),
-            freed_by: Vec::with_capacity(depths.receives),
+            sends: Sends::new(depths.burst(), inline),
+            depleted: Depleted {
+                stripes: Vec::with_capacity(connections.len() * depths.queue_pairs),
+                receives: 0,
+            },
             overdue: Vec::with_capacity(depths.receives),
             inbox: wiring.dynamic.map(|_| VecDeque::with_capacity(depths.receives)),
-            operations: Operations { read_back, ..Operations::default() },
+            operations: Operations { read_back, immediate, ..Operations::default() },
+            described: Described {
+                lists: Vec::with_capacity(gathered * depths.gather),
+                messages: Vec::with_capacity(gathered),
+            },
             window: wiring.window,
             bound: wiring.exceeded_bound().unwrap_or(usize::MAX),
             polled: [ibv_wc::default(); 32],
             connections,
-            receives,
             completions,
-            sends,
+            thread_domain,
             ledger,
+            memory,
             depths,
-            domains: Domains::none(),
         }
     }
 
-    pub(super) fn with_domains(mut self, domains: Domains) -> Self {
-        self.domains = domains;
-        self
+    #[inline(always)]
+    fn pair(&mut self, Stripe { link, number }: Stripe) -> &mut QueuePair {
+        &mut self.connections[link].pairs[number]
     }
 
     /// Polls until `done`. Nothing may be staged.
@@ -175,7 +140,7 @@ impl VerbsEndpoint {
     pub(super) fn poll_until(&mut self, link: Link, done: impl Fn(&Self) -> bool) -> Result<()> {
         self.ledger.waiting(link);
         while !done(self) {
-            if !self.poll()? {
+            while !self.poll()? {
                 self.ledger.missed(link, clock::now)?;
                 self.ledger.relax();
             }
@@ -201,158 +166,173 @@ impl VerbsEndpoint {
 
     /// Handles the completions that there are, and says whether there were any. Receives are
     /// posted again when there is nothing else to do, or when many have been used.
-    #[inline]
-    pub(super) fn poll(&mut self) -> Result<bool> {
-        let count = self.take_completions()?;
-        if count == 0 || self.receives.free() >= self.depths.post_list.max(8) {
+    #[inline(always)]
+    fn poll(&mut self) -> Result<bool> {
+        const MANY: usize = 16;
+        let has_any = self.take_completions()?;
+        if self.depleted.receives >= if has_any { MANY } else { 1 } {
             self.replenish()?;
+        }
+        if !self.overdue.is_empty() && !has_any {
             self.return_overdue_credits()?;
+        }
+        Ok(has_any)
+    }
+
+    #[inline(always)]
+    fn take_completions(&mut self) -> Result<bool> {
+        let count = self.completions.poll(&mut self.polled)?;
+        for index in 0..count.min(self.polled.len()) {
+            let completion = &self.polled[index];
+            if !completion.is_valid() {
+                return Err(self.failure(completion));
+            }
+            let (stripe, ticket) = Ticket::unpack(completion.wr_id());
+            let connection = &mut self.connections[stripe.link];
+            let pair = &mut connection.pairs[stripe.number];
+            match (ticket, completion.imm_data()) {
+                (Ticket::Received, None) if !self.depths.is_ordered => {
+                    connection.messages_due -= 1;
+                    self.ledger.count_received(completion.len());
+                    pair.receives.release_oldest();
+                    self.depleted.note(pair);
+                }
+                (Ticket::Received, header) => self.on_message(stripe, completion.len(), header)?,
+                (Ticket::Sent(count), _) => {
+                    pair.messages.completed += count;
+                    connection.completions_due -= 1;
+                }
+                (Ticket::Operated(count), _) => pair.operations.completed += count,
+            }
         }
         Ok(count > 0)
     }
 
-    #[inline(always)]
-    fn take_completions(&mut self) -> Result<usize> {
-        let count = self.completions.poll(&mut self.polled)?;
-        for index in 0..count {
-            let completion = &self.polled[index];
-            match Ticket::unpack(completion.wr_id()) {
-                _ if !completion.is_valid() => return Err(self.failure(completion)),
-                Ticket::Sent(link, requests) => self.connections[link].completed = requests,
-                Ticket::Operated(operations) => self.operations.completed = operations,
-                Ticket::Received(slot) => {
-                    let header = completion.imm_data().map_or(0, u32::from_be) as usize;
-                    self.on_message(self.link_of(completion), slot, completion.len(), header)?;
-                }
-            }
-        }
-        Ok(count)
-    }
-
-    #[inline]
-    fn link_of(&self, completion: &ibv_wc) -> Link {
-        let found = self.links.binary_search_by_key(&completion.qp_num, |&(number, _)| number);
-        self.links[found.expect("the queue serves only these pairs")].1
-    }
-
+    /// A request that was not signalled has no id, but its queue pair is known.
     #[cold]
     fn failure(&self, completion: &ibv_wc) -> Error {
         let (status, vendor) = completion.error().unwrap_or_default();
         let what = format!("failed (vendor code {vendor:#x}): {}", explain_status(status));
-        self.ledger.link_failure(self.link_of(completion), &what)
+        let mut pairs = self.connections.iter().flat_map(|it| &it.pairs);
+        let pair = pairs.find(|it| it.pair.number() == completion.qp_num);
+        self.ledger.link_failure(pair.expect("the queue serves only these").stripe.link, &what)
     }
 
-    #[inline]
-    fn on_message(&mut self, link: Link, slot: usize, len: usize, header: usize) -> Result<()> {
-        let (connection, kind) = (&mut self.connections[link], KINDS[header % (1 << KIND_BITS)]);
-        connection.credits += header >> KIND_BITS;
-        match (kind, &mut self.inbox) {
+    #[inline(never)]
+    fn on_message(&mut self, stripe: Stripe, len: usize, header: Option<u32>) -> Result<()> {
+        let (kind, credits) = header.map_or((Kind::Payload, 0), Kind::of);
+        let connection = &mut self.connections[stripe.link];
+        let pair = &mut connection.pairs[stripe.number];
+        pair.credits += credits;
+        let buffer = self.depths.is_ordered.then(|| pair.receives.take());
+        match (kind, buffer) {
             (Kind::Credits, _) => {
-                // It used no credit, so its slot must be back before the next such message.
-                self.receives.release(slot);
+                // It used no credit, so it earns none, and its receive must be back before the next.
+                pair.owed = pair.owed.wrapping_sub(1);
+                self.release(stripe, buffer);
                 return self.replenish();
             }
             (Kind::Acknowledgement, _) => connection.acknowledgements_due -= 1,
             (Kind::Pulled, _) => connection.pulls_due -= 1,
-            (_, Some(inbox)) => {
-                inbox.push_back(Waiting { link, slot, len, kind });
+            (_, Some(buffer)) => {
+                self.put_in_order(Held { stripe, buffer, len, kind });
                 return Ok(());
             }
             (_, None) => {
                 connection.messages_due -= 1;
+                self.ledger.count_received(len);
+            }
+        }
+        self.release(stripe, buffer);
+        Ok(())
+    }
+
+    /// Delivers a message if it is its queue pair's turn, and then those that were waiting for it.
+    #[inline]
+    fn put_in_order(&mut self, mut message: Held) {
+        let link = message.stripe.link;
+        if message.stripe.number != self.connections[link].next_arrival {
+            return self.pair(message.stripe).early.push_back(message);
+        }
+        loop {
+            let Held { stripe, buffer, len, .. } = message;
+            if let Some(inbox) = &mut self.inbox {
+                inbox.push_back(message);
+            } else {
+                self.connections[link].messages_due -= 1;
                 // SAFETY: the receive is complete, and has the buffer to itself while checking.
-                unsafe { self.ledger.arrived(link, self.receives.data(slot), len) };
+                unsafe { self.ledger.arrived(link, with_exposed_provenance(buffer as usize), len) };
+                self.release(stripe, Some(buffer));
             }
+            let Connection { pairs, next_arrival, .. } = &mut self.connections[link];
+            *next_arrival = if stripe.number + 1 == pairs.len() { 0 } else { stripe.number + 1 };
+            let Some(next) = pairs[*next_arrival].early.pop_front() else { return };
+            message = next;
         }
-        self.release(link, slot);
-        Ok(())
     }
 
-    #[inline]
-    pub(super) fn release(&mut self, link: Link, slot: usize) {
-        self.receives.release(slot);
-        self.freed_by.push(link);
+    /// Frees a receive: the oldest, or one that has taken its `buffer` out of the ring.
+    #[inline(always)]
+    pub(super) fn release(&mut self, stripe: Stripe, buffer: Option<u64>) {
+        let pair = &mut self.connections[stripe.link].pairs[stripe.number];
+        match buffer {
+            Some(buffer) => pair.receives.give_back(buffer),
+            None => pair.receives.release_oldest(),
+        }
+        self.depleted.note(pair);
     }
 
-    /// Posts the free slots again, and owes their credits.
-    #[inline]
+    /// Posts the free receives again, and owes their credits.
+    #[inline(never)]
     pub(super) fn replenish(&mut self) -> Result<()> {
-        if self.receives.free() == 0 {
-            return Ok(());
-        }
-        self.receives.repost(&self.connections[0].pair)?;
-        for link in self.freed_by.drain(..) {
-            let connection = &mut self.connections[link];
-            connection.owed += 1;
-            if connection.owed == connection.granted - connection.granted / 4 {
-                self.overdue.push(link);
+        self.depleted.receives = 0;
+        while let Some(stripe) = self.depleted.stripes.pop() {
+            let pair = self.pair(stripe);
+            // SAFETY: the buffers are in the endpoint's memory, which outlives its queue pairs.
+            pair.owed = pair.owed.wrapping_add(unsafe { pair.receives.post(&mut pair.pair) }?);
+            if pair.is_overdue() && !self.try_returning_credits(stripe)? {
+                self.overdue.push(stripe);
             }
         }
         Ok(())
     }
 
-    #[inline]
+    /// For those whose send queues were full.
+    #[cold]
     fn return_overdue_credits(&mut self) -> Result<()> {
         for index in (0..self.overdue.len()).rev() {
-            let link = self.overdue[index];
-            let Connection { owed, granted, .. } = self.connections[link];
-            // An acknowledgement may have taken them along in the meantime.
-            if owed >= granted - granted / 4 {
-                if !self.connections[link].has_room() {
-                    continue;
-                }
-                self.stage_message(link, Kind::Credits, ibv_sge::default(), false);
-                self.post(link)?;
+            let stripe = self.overdue[index];
+            // Another message may have taken them along in the meantime.
+            if !self.pair(stripe).is_overdue() || self.try_returning_credits(stripe)? {
+                self.overdue.swap_remove(index);
             }
-            self.overdue.swap_remove(index);
         }
         Ok(())
     }
 
-    /// Stages a request on the link's message queue, which must have room.
-    #[inline]
-    pub(super) fn stage(
-        &mut self,
-        link: Link,
-        opcode: ibv_wr_opcode::Type,
-        entry: ibv_sge,
-        signal: bool,
-    ) -> &mut ibv_send_wr {
-        let connection = &mut self.connections[link];
-        connection.posted += 1;
-        let signalled =
-            signal || connection.posted - connection.signalled >= self.depths.signal_every as u64;
-        if signalled {
-            connection.signalled = connection.posted;
+    fn try_returning_credits(&mut self, stripe: Stripe) -> Result<bool> {
+        let has_room = self.pair(stripe).free_entries() > 0;
+        if has_room {
+            self.post_header(stripe, Kind::Credits)?;
         }
-        self.sends.stage(opcode, entry, Ticket::Sent(link, connection.posted), signalled)
+        Ok(has_room)
     }
 
-    /// Stages a message, for which there must be room and, unless it returns them, a credit.
+    /// Posts a message that is only a header, for which the send queue has an entry.
     #[inline]
-    pub(super) fn stage_message(
+    pub(super) fn post_header(
         &mut self,
-        link: Link,
+        Stripe { link, number }: Stripe,
         kind: Kind,
-        entry: ibv_sge,
-        signal: bool,
-    ) -> &mut ibv_send_wr {
+    ) -> Result<()> {
         let connection = &mut self.connections[link];
-        connection.credits -= usize::from(kind != Kind::Credits);
-        if kind == Kind::Payload && connection.owed <= connection.granted / 4 {
-            return self.stage(link, ibv_wr_opcode::IBV_WR_SEND, entry, signal);
-        }
-        let header = std::mem::take(&mut connection.owed) << KIND_BITS | kind as usize;
-        let request = self.stage(link, ibv_wr_opcode::IBV_WR_SEND_WITH_IMM, entry, signal);
-        request.__bindgen_anon_1.imm_data = (header as u32).to_be();
-        request
-    }
-
-    #[inline]
-    pub(super) fn post(&mut self, link: Link) -> Result<()> {
-        // SAFETY: requests name only memory of this endpoint's, which outlives its queue pairs,
-        // and are staged only when the queue has room.
-        unsafe { self.sends.post(&self.connections[link].pair) }
+        let request = self.sends.stage(IBV_WR_SEND_WITH_IMM, ibv_sge::default());
+        kind.mark(request);
+        connection.pairs[number].return_credits(request);
+        self.sends.take_staged();
+        connection.completions_due +=
+            connection.pairs[number].post(&mut self.sends, Chain::ONE, false)?;
+        Ok(())
     }
 }
 
@@ -373,24 +353,29 @@ impl Endpoint for VerbsEndpoint {
     }
 
     fn domains(&self) -> Domains {
-        self.domains.clone()
+        self.memory.domains.clone()
     }
 
     fn landing_buffers(&mut self) -> Vec<Landing<'_>> {
         if self.bound < self.ledger.size() {
             return self.ledger.receive_buffers();
         }
-        let (receives, len) = (&self.receives, self.depths.receive_len);
+        let (memory, depths) = (&self.memory, &self.depths);
         // SAFETY: these are buffers of that length, which only the adapter uses.
-        let buffer = |slot| unsafe { Landing::new(receives.data(slot).cast_mut(), len) };
-        (0..self.depths.receive_buffers()).map(buffer).collect()
+        let buffer = |index| unsafe {
+            Landing::new(memory.receive_buffer(depths, index), depths.receive_len)
+        };
+        (0..self.depths.receive_buffers).map(buffer).collect()
     }
 
     fn has_stray_message(&mut self) -> Result<bool> {
         // The peer is about to close, so nothing more is sent.
-        while self.take_completions()? > 0 {}
-        let unasked =
-            self.connections.iter().any(|it| it.messages_due.min(it.acknowledgements_due) < 0);
-        Ok(unasked || self.inbox.as_ref().is_some_and(|inbox| !inbox.is_empty()))
+        while self.take_completions()? {}
+        let is_unasked = |it: &Connection| {
+            it.messages_due.min(it.acknowledgements_due) < 0
+                || it.pairs.iter().any(|pair| !pair.early.is_empty())
+        };
+        let is_waiting = self.inbox.as_ref().is_some_and(|inbox| !inbox.is_empty());
+        Ok(is_waiting || self.connections.iter().any(is_unasked))
     }
 }

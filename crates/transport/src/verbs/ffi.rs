@@ -9,15 +9,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ibverbs_sys::*;
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::port::Path;
+use super::path::Path;
 use crate::abort::end_job;
-use crate::memory::{Access, Domain, MappingKind, Registration, RemoteKey};
 use crate::{Error, Result, failed, refused, units};
 
 /// An open device with its protection domain.
 pub(super) struct Device {
     pub context: *mut ibv_context,
-    domain: *mut ibv_pd,
+    pub domain: *mut ibv_pd,
     pub name: String,
     pub attributes: ibv_device_attr,
     /// The most memory that the run will register, for the message when that fails.
@@ -28,7 +27,7 @@ pub(super) struct Device {
 pub(super) struct Owned<T> {
     raw: *mut T,
     destroy: unsafe extern "C" fn(*mut T) -> c_int,
-    _device: Arc<Device>,
+    device: Arc<Device>,
 }
 
 // SAFETY: libibverbs is thread-safe.
@@ -37,7 +36,7 @@ unsafe impl Send for Device {}
 unsafe impl Sync for Device {}
 // SAFETY: as above.
 unsafe impl<T> Send for Owned<T> {}
-// SAFETY: as above.
+// SAFETY: as above; a queue pair, which may have no lock, is posted to only through `&mut`.
 unsafe impl<T> Sync for Owned<T> {}
 
 impl<T> Drop for Owned<T> {
@@ -66,25 +65,33 @@ pub(super) fn lockable_bytes() -> u64 {
     getrlimit(Resource::RLIMIT_MEMLOCK).map_or(libc::RLIM_INFINITY, |limits| limits.0)
 }
 
-pub(super) fn key_of(key: &RemoteKey) -> Option<u32> {
-    key.0.first_chunk().copied().map(u32::from_le_bytes)
-}
-
+#[inline(always)]
 fn check(doing: &str, code: c_int) -> Result<()> {
-    if code == 0 {
-        Ok(())
-    } else {
-        Err(failed!("cannot {doing}: {}", io::Error::from_raw_os_error(code)))
+    #[cold]
+    fn error(doing: &str, code: c_int) -> Error {
+        // Some providers return the code, some its negative.
+        failed!("cannot {doing}: {}", io::Error::from_raw_os_error(code.abs()))
     }
+    if code == 0 { Ok(()) } else { Err(error(doing, code)) }
 }
 
 /// The sizes of a queue pair.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Capacity {
     pub sends: usize,
     pub receives: usize,
     pub gather: usize,
-    pub inline: usize,
+}
+
+impl Capacity {
+    /// Enough for both.
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            sends: self.sends.max(other.sends),
+            receives: self.receives.max(other.receives),
+            gather: self.gather.max(other.gather),
+        }
+    }
 }
 
 /// What a connection needs besides its path.
@@ -96,6 +103,9 @@ pub(super) struct Settings {
     pub first_packets: [u32; 2],
     pub service_level: u8,
     pub traffic_class: u8,
+    pub flow_label: u32,
+    pub timeout: u8,
+    pub retry_count: u8,
     /// Flow control makes "receiver not ready" an error, except for pages that fault in.
     pub may_fault: bool,
 }
@@ -121,7 +131,7 @@ impl Device {
         Ok(device)
     }
 
-    fn own<T>(
+    pub fn own<T>(
         self: &Arc<Self>,
         what: &str,
         raw: *mut T,
@@ -130,7 +140,7 @@ impl Device {
         if raw.is_null() {
             return Err(self.explain(what, &io::Error::last_os_error()));
         }
-        Ok(Owned { raw, destroy, _device: self.clone() })
+        Ok(Owned { raw, destroy, device: self.clone() })
     }
 
     fn explain(&self, what: &str, why: &io::Error) -> Error {
@@ -156,56 +166,33 @@ impl Device {
         self.own("make a completion queue", queue, ibv_destroy_cq)
     }
 
-    pub fn shared_receive_queue(self: &Arc<Self>, entries: usize) -> Result<Owned<ibv_srq>> {
-        let attr = ibv_srq_attr { max_wr: entries as u32, max_sge: 1, srq_limit: 0 };
-        let mut init = ibv_srq_init_attr { srq_context: null_mut(), attr };
-        // SAFETY: the domain is live, and the pointer is to a live local.
-        let queue = unsafe { ibv_create_srq(self.domain, &raw mut init) };
-        self.own("make a shared receive queue", queue, ibv_destroy_srq)
-    }
-
-    /// A reliable queue pair on `port`, ready for receives. Drop it before its queues.
+    /// A reliable queue pair, and the inline bytes that it was granted. Drop it before its
+    /// completion queue and its `parent` domain.
     pub fn queue_pair(
         self: &Arc<Self>,
-        port: u8,
+        parent: Option<&Owned<ibv_pd>>,
         completions: &Owned<ibv_cq>,
-        shared: Option<&Owned<ibv_srq>>,
         capacity: Capacity,
-    ) -> Result<Owned<ibv_qp>> {
+        inline: usize,
+    ) -> Result<(Owned<ibv_qp>, usize)> {
         let mut init = ibv_qp_init_attr {
             send_cq: completions.raw,
             recv_cq: completions.raw,
-            srq: shared.map_or(null_mut(), |shared| shared.raw),
             cap: ibv_qp_cap {
                 max_send_wr: capacity.sends as u32,
-                max_recv_wr: if shared.is_some() { 0 } else { capacity.receives as u32 },
+                max_recv_wr: capacity.receives as u32,
                 max_send_sge: capacity.gather as u32,
-                max_recv_sge: shared.is_none().into(),
-                max_inline_data: capacity.inline as u32,
+                max_recv_sge: 1,
+                max_inline_data: inline as u32,
             },
             qp_type: ibv_qp_type::IBV_QPT_RC,
             ..Default::default()
         };
-        let what = format!(
-            "make a queue pair of {} requests with {} bytes inline",
-            capacity.sends, capacity.inline
-        );
-        // SAFETY: the domain and the queues are live, and the pointer is to a live local.
-        let pair = unsafe { ibv_create_qp(self.domain, &raw mut init) };
-        let pair = self.own(&what, pair, ibv_destroy_qp)?;
-        let attr = ibv_qp_attr {
-            qp_state: ibv_qp_state::IBV_QPS_INIT,
-            port_num: port,
-            qp_access_flags: self.remote_access().0,
-            ..Default::default()
-        };
-        type Mask = ibv_qp_attr_mask;
-        pair.modify(
-            "prepare a queue pair",
-            attr,
-            Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS,
-        )?;
-        Ok(pair)
+        let what =
+            format!("make a queue pair of {} requests with {inline} bytes inline", capacity.sends);
+        // SAFETY: the domain and the queue are live, and the pointer is to a live local.
+        let pair = unsafe { ibv_create_qp(parent.map_or(self.domain, |it| it.raw), &raw mut init) };
+        Ok((self.own(&what, pair, ibv_destroy_qp)?, init.cap.max_inline_data as usize))
     }
 
     pub fn has_atomics(&self) -> bool {
@@ -213,46 +200,11 @@ impl Device {
     }
 
     /// Adapters without atomics refuse the flag for them.
-    fn remote_access(&self) -> ibv_access_flags {
+    pub fn remote_access(&self) -> ibv_access_flags {
         type Flags = ibv_access_flags;
         let atomics =
             if self.has_atomics() { Flags::IBV_ACCESS_REMOTE_ATOMIC } else { ibv_access_flags(0) };
         Flags::IBV_ACCESS_REMOTE_READ | Flags::IBV_ACCESS_REMOTE_WRITE | atomics
-    }
-}
-
-impl Domain for Device {
-    unsafe fn register(
-        self: Arc<Self>,
-        start: *mut u8,
-        len: usize,
-        access: Access,
-        kind: MappingKind,
-    ) -> Result<Registration> {
-        let remote =
-            if access == Access::Remote { self.remote_access() } else { ibv_access_flags(0) };
-        let flags = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE | remote;
-        let register = |flags: ibv_access_flags| {
-            // SAFETY: the caller keeps the range mapped.
-            let region = unsafe { ibv_reg_mr(self.domain, start.cast(), len, flags.0 as c_int) };
-            self.own("register memory", region, ibv_dereg_mr)
-        };
-        let region = register(flags).or_else(|error| match kind {
-            MappingKind::Heap | MappingKind::Huge => Err(error),
-            MappingKind::File | MappingKind::Dax => {
-                register(flags | ibv_access_flags::IBV_ACCESS_ON_DEMAND).map_err(|_| {
-                    refused!(
-                        "{error}. Linux does not pin the pages of a file on a DAX or disk file \
-                         system, and the device has no on-demand paging; use a DAX device \
-                         (/dev/dax0.0), a file on tmpfs, or --transport mpi"
-                    )
-                })
-            }
-        })?;
-        // SAFETY: the region is live.
-        let ibv_mr { lkey, rkey, .. } = unsafe { *region.raw };
-        let remote = RemoteKey(rkey.to_le_bytes().into());
-        Ok(Registration { local: lkey.into(), remote, _guard: Box::new(region) })
     }
 }
 
@@ -275,21 +227,21 @@ impl Owned<ibv_qp> {
         check(doing, unsafe { ibv_modify_qp(self.raw, &raw mut attr, mask) })
     }
 
-    /// Sets exactly the attributes that ibv_modify_qp(3) requires for RTR and for RTS.
+    /// Sets exactly the attributes that ibv_modify_qp(3) requires for INIT, RTR and RTS.
     pub fn connect(&self, path: &Path, settings: Settings) -> Result<()> {
         type Mask = ibv_qp_attr_mask;
-        /// 4.096 µs × 2^16 = 0.27 s for each of eight tries.
-        const TIMEOUT: u8 = 16;
         const FOR_EVER: u8 = 7;
         let route = path.global.map(|(own, peer)| ibv_global_route {
             dgid: ibv_gid { raw: peer.address.octets() },
-            flow_label: 0,
+            flow_label: settings.flow_label,
             sgid_index: own.index,
             hop_limit: 64,
             traffic_class: settings.traffic_class,
         });
         let attr = ibv_qp_attr {
-            qp_state: ibv_qp_state::IBV_QPS_RTR,
+            port_num: settings.port,
+            pkey_index: path.pkey.index,
+            qp_access_flags: self.device.remote_access().0,
             ah_attr: ibv_ah_attr {
                 grh: route.unwrap_or_default(),
                 is_global: route.is_some().into(),
@@ -305,11 +257,14 @@ impl Owned<ibv_qp> {
             max_dest_rd_atomic: path.reads_in,
             max_rd_atomic: path.reads_out,
             min_rnr_timer: 12,
-            timeout: TIMEOUT,
-            retry_cnt: 7,
+            timeout: settings.timeout,
+            retry_cnt: settings.retry_count,
             rnr_retry: if settings.may_fault { FOR_EVER } else { 0 },
             ..Default::default()
         };
+        let in_state = |qp_state| ibv_qp_attr { qp_state, ..attr };
+        let to_start = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
+        self.modify("prepare a queue pair", in_state(ibv_qp_state::IBV_QPS_INIT), to_start)?;
         let to_receive = Mask::IBV_QP_AV
             | Mask::IBV_QP_PATH_MTU
             | Mask::IBV_QP_DEST_QPN
@@ -318,7 +273,7 @@ impl Owned<ibv_qp> {
             | Mask::IBV_QP_MIN_RNR_TIMER;
         self.modify(
             "reach the peer (check --device, --gid-index and the route)",
-            attr,
+            in_state(ibv_qp_state::IBV_QPS_RTR),
             to_receive,
         )?;
         let to_send = Mask::IBV_QP_SQ_PSN
@@ -326,17 +281,13 @@ impl Owned<ibv_qp> {
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY
             | Mask::IBV_QP_TIMEOUT;
-        self.modify(
-            "start sending",
-            ibv_qp_attr { qp_state: ibv_qp_state::IBV_QPS_RTS, ..attr },
-            to_send,
-        )
+        self.modify("start sending", in_state(ibv_qp_state::IBV_QPS_RTS), to_send)
     }
 
     /// # Safety
     /// `first` heads a valid chain, whose memory stays registered and ours until it completes.
     #[inline]
-    pub unsafe fn post_send(&self, first: *mut ibv_send_wr) -> Result<()> {
+    pub unsafe fn post_send(&mut self, first: *mut ibv_send_wr) -> Result<()> {
         // SAFETY: the caller's promise; every provider has the function.
         check("post a send", unsafe { provider!(self, post_send(first, &mut null_mut())) })
     }
@@ -344,19 +295,9 @@ impl Owned<ibv_qp> {
     /// # Safety
     /// As for `post_send`.
     #[inline]
-    pub unsafe fn post_receive(&self, first: *mut ibv_recv_wr) -> Result<()> {
+    pub unsafe fn post_receive(&mut self, first: *mut ibv_recv_wr) -> Result<()> {
         // SAFETY: as in `post_send`.
         check("post a receive", unsafe { provider!(self, post_recv(first, &mut null_mut())) })
-    }
-}
-
-impl Owned<ibv_srq> {
-    /// # Safety
-    /// As for a queue pair's `post_send`.
-    #[inline]
-    pub unsafe fn post_receive(&self, first: *mut ibv_recv_wr) -> Result<()> {
-        // SAFETY: the caller's promise; a provider that made the queue has the function.
-        check("post a receive", unsafe { provider!(self, post_srq_recv(first, &mut null_mut())) })
     }
 }
 
@@ -377,7 +318,7 @@ pub(super) fn explain_status(status: ibv_wc_status::Type) -> String {
     let causes = match status {
         IBV_WC_RETRY_EXC_ERR => {
             "the peer does not answer: a link is down, its process has ended, or --device, \
-             --gid-index or --mtu does not fit the network"
+             --gid-index, --pkey or --mtu does not fit the network"
         }
         IBV_WC_RNR_RETRY_EXC_ERR => "the peer had no receive posted",
         IBV_WC_WR_FLUSH_ERR => {

@@ -1,9 +1,12 @@
 //! The options of verbs.
 
+use clap::ValueEnum;
+use itertools::Itertools;
 use serde_json::Value;
 
+use super::port::Pkey;
 use crate::kind::counts;
-use crate::options::{self, Sizes};
+use crate::options::{self, List, Sizes, name_of};
 use crate::{Applies, TransportOption};
 
 const DEVICE: TransportOption = TransportOption {
@@ -15,6 +18,22 @@ const DEVICE: TransportOption = TransportOption {
     is_param: false,
 };
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
+const QUEUE_PAIRS: TransportOption = TransportOption {
+    name: "queue_pairs",
+    value_name: "COUNTS",
+    help: "Queue pairs per link, which take its messages in turn [default: 1; more on a bond, and \
+           from 400 Gbit/s on]",
+    parse: counts::<1, 256>,
+    applies: Applies::Always,
+    is_param: true,
+};
+
 pub(super) const OPTIONS: &[TransportOption] = &[
     DEVICE,
     TransportOption {
@@ -24,6 +43,14 @@ pub(super) const OPTIONS: &[TransportOption] = &[
         parse: counts::<0, 255>,
         ..DEVICE
     },
+    TransportOption {
+        name: "pkey",
+        value_name: "KEYS",
+        help: "The partition, as in 0x8001 [default: one of which both ends are full members]",
+        parse: pkeys,
+        ..QUEUE_PAIRS
+    },
+    QUEUE_PAIRS,
     TransportOption {
         name: "mtu",
         value_name: "256..4096",
@@ -57,8 +84,37 @@ pub(super) const OPTIONS: &[TransportOption] = &[
         ..DEVICE
     },
     TransportOption {
+        name: "relaxed_ordering",
+        value_name: "on,off",
+        help: "Whether the adapter's PCIe writes may pass each other [default: on, except where \
+               that is known to hurt]",
+        parse: |text| {
+            Ok(text.parse::<List<Switch>>()?.iter().map(|it| name_of(&it).into()).collect())
+        },
+        ..QUEUE_PAIRS
+    },
+    TransportOption {
+        name: "qp_timeout",
+        help: "Wait 4.096 µs × 2^N for an acknowledgement; 0 is for ever [default: 16]",
+        parse: counts::<0, 31>,
+        ..QUEUE_PAIRS
+    },
+    TransportOption {
+        name: "retry_count",
+        help: "How often a packet is sent again before the link has failed, 0 to 7 [default: 7]",
+        parse: counts::<0, 7>,
+        ..QUEUE_PAIRS
+    },
+    TransportOption {
+        name: "outstanding_reads",
+        help: "Reads and atomics on the wire per queue pair [default: the most that both ends can]",
+        parse: counts::<1, 255>,
+        applies: Applies::ToOperations,
+        ..QUEUE_PAIRS
+    },
+    TransportOption {
         name: "post_list",
-        help: "Requests per post, up to the window [default: 16]",
+        help: "Requests per post, up to a queue pair's part of the window [default: 16]",
         ..TransportOption::SIGNAL_EVERY
     },
     TransportOption::SIGNAL_EVERY,
@@ -67,4 +123,16 @@ pub(super) const OPTIONS: &[TransportOption] = &[
 fn sizes(text: &str, is_valid: fn(u64) -> bool, fix: &str) -> Result<Vec<Value>, String> {
     let Sizes(sizes) = text.parse()?;
     sizes.into_iter().map(|size| is_valid(size).then(|| size.into()).ok_or(fix.into())).collect()
+}
+
+/// A partition is named by its full member's key.
+fn pkeys(text: &str) -> Result<Vec<Value>, String> {
+    let pkey = |item: &str| {
+        let key = item.strip_prefix("0x").map_or(item.parse(), |hex| u16::from_str_radix(hex, 16));
+        let pkey = key.ok().map(|key| Pkey { index: 0, key: key | Pkey::FULL_MEMBER });
+        let pkey = pkey.filter(|it| it.partition() != 0).ok_or("give keys from 0x0001 to 0xffff");
+        pkey.map(|it| it.to_string())
+    };
+    let keys: Vec<_> = options::items(&text.to_lowercase())?.into_iter().map(pkey).try_collect()?;
+    Ok(keys.into_iter().unique().map(Value::from).collect())
 }

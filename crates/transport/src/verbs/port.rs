@@ -2,12 +2,12 @@
 //! on the attributes of adapters that are not here.
 
 use std::cmp::Reverse;
+use std::fmt;
 use std::net::Ipv6Addr;
 
-use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
-use super::depths::{Depths, Limits};
+use super::depths::Limits;
 use crate::Wiring;
 use crate::{Result, refused, units};
 
@@ -24,7 +24,11 @@ pub(super) struct Port {
     pub max_message: u64,
     pub numa_node: Option<usize>,
     pub gbits: f64,
+    /// How many cables carry the traffic of a bonded RoCE port.
+    pub bond_members: usize,
+    pub suits_relaxed_ordering: bool,
     pub gids: Vec<Gid>,
+    pub pkeys: Vec<Pkey>,
     pub limits: Limits,
 }
 
@@ -37,7 +41,7 @@ pub(super) struct Gid {
 
 /// Kinds of RoCE address, best first. The two ends of a connection need the same kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Family {
+pub(super) enum Family {
     Ipv4,
     Ipv6,
     LinkLocalIpv6,
@@ -47,7 +51,7 @@ enum Family {
 }
 
 impl Gid {
-    fn family(&self) -> Family {
+    pub fn family(&self) -> Family {
         match (self.roce_v2, self.address.to_ipv4_mapped()) {
             (true, Some(ip)) if ip.is_loopback() || ip.is_link_local() => Family::UnroutableIpv4,
             (true, Some(_)) => Family::Ipv4,
@@ -57,22 +61,48 @@ impl Gid {
             (false, None) => Family::RoceV1Ipv6,
         }
     }
+}
 
-    fn shared_prefix(&self, other: &Self) -> u32 {
-        (self.address.to_bits() ^ other.address.to_bits()).leading_zeros()
+/// An entry of a port's table of partition keys.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Pkey {
+    pub index: u16,
+    pub key: u16,
+}
+
+impl Pkey {
+    pub const DEFAULT: Self = Self { index: 0, key: 0xffff };
+    pub const FULL_MEMBER: u16 = 0x8000;
+
+    pub fn partition(self) -> u16 {
+        self.key & !Self::FULL_MEMBER
+    }
+
+    pub fn is_full(self) -> bool {
+        self.key & Self::FULL_MEMBER != 0
     }
 }
 
-/// How to reach a peer.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Path {
-    pub lid: u16,
-    /// Our GID and the peer's, where packets need a global route.
-    pub global: Option<(Gid, Gid)>,
-    pub mtu: u32,
-    /// How many reads and atomics we may have outstanding, and how many we must serve.
-    pub reads_out: u8,
-    pub reads_in: u8,
+impl fmt::Display for Pkey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:#06x}", self.key)
+    }
+}
+
+/// Ports on different ones cannot reach each other. RoCE may be routed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) enum Fabric {
+    InfiniBand { prefix: u64 },
+    Roce,
+}
+
+impl fmt::Display for Fabric {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InfiniBand { prefix } => write!(formatter, "InfiniBand subnet {prefix:#018x}"),
+            Self::Roce => formatter.write_str("RoCE"),
+        }
+    }
 }
 
 impl Port {
@@ -89,15 +119,34 @@ impl Port {
         format!("{} {:x}", self.ethernet, bits >> if is_ipv4 { 8 } else { 64 })
     }
 
-    /// The active port for a thread on `numa_node`: InfiniBand or routable RoCE, then the nearest,
-    /// then the fastest.
+    pub fn fabric(&self) -> Fabric {
+        let prefix = self.gids.first().map_or(0, |gid| (gid.address.to_bits() >> 64) as u64);
+        if self.ethernet { Fabric::Roce } else { Fabric::InfiniBand { prefix } }
+    }
+
+    /// Least for the best: InfiniBand or routable RoCE, then the nearest, then the fastest.
+    pub fn merit(&self, numa_node: Option<usize>) -> impl Ord + use<> {
+        let routable = self.gids.iter().any(|gid| gid.family() <= Family::Ipv6);
+        let kind = (self.ethernet, self.ethernet && !routable, self.gids.is_empty());
+        (kind, self.numa_node != numa_node, Reverse(self.gbits as u64))
+    }
+
+    /// The active port for a thread on `numa_node`.
     pub fn best(ports: &[Self], numa_node: Option<usize>) -> Result<&Self> {
-        let merit = |port: &&Self| {
-            let routable = port.gids.iter().any(|gid| gid.family() <= Family::Ipv6);
-            let kind = (port.ethernet, port.ethernet && !routable, port.gids.is_empty());
-            (kind, port.numa_node != numa_node, Reverse(port.gbits as u64))
-        };
-        ports.iter().filter(|port| port.active).min_by_key(merit).ok_or_else(|| down(ports))
+        let active = ports.iter().filter(|port| port.active);
+        active.min_by_key(|port| port.merit(numa_node)).ok_or_else(|| down(ports))
+    }
+
+    /// For each link: as many as were given, or as fill the port. A queue pair stays on one
+    /// member of a bond, and two for each leave room for a hash that ignores a bit.
+    pub fn queue_pairs(&self, wiring: &Wiring) -> usize {
+        /// The 38 GB/s that one queue pair's reads reach.
+        const GBITS_EACH: f64 = 304.0;
+        let for_bond = if self.bond_members > 1 { 2 * self.bond_members } else { 1 };
+        let for_rate = ((self.gbits / GBITS_EACH).ceil() as usize).next_power_of_two();
+        let has_atomics = wiring.exposure.as_ref().is_some_and(|it| it.atomics);
+        let filling = if wiring.window > 1 && !has_atomics { for_bond.max(for_rate) } else { 1 };
+        wiring.setting("queue_pairs").unwrap_or(filling)
     }
 
     /// The port that `NAME` or `NAME:PORT` stands for.
@@ -135,55 +184,27 @@ impl Port {
                 self.mtu
             ));
         }
+        if let Some(key) = wiring.setting::<String>("pkey") {
+            port.pkeys
+                .retain(|it| Pkey { key: it.key | Pkey::FULL_MEMBER, ..*it }.to_string() == key);
+            if port.pkeys.is_empty() {
+                let (name, known) = (self.name(), units::some_of(&self.pkeys));
+                return Err(refused!(
+                    "{name} is not in partition {key}; give --pkey one of {known}"
+                ));
+            }
+        }
+        if let Some(reads) = wiring.setting("outstanding_reads") {
+            let most = self.limits.max_qp_init_rd_atom.min(self.limits.max_qp_rd_atom);
+            if reads > most {
+                return Err(refused!(
+                    "{} has at most {most} reads outstanding; give no more --outstanding-reads",
+                    self.name()
+                ));
+            }
+            port.limits.max_qp_init_rd_atom = reads;
+        }
         Ok(Self { mtu: mtu.unwrap_or(self.mtu), ..port })
-    }
-
-    /// Refuses what the port or its device cannot do.
-    pub fn admit(&self, wiring: &Wiring) -> Result<()> {
-        // Lengths have 32 bits, and some adapters read the top one as a flag.
-        wiring.fits(&format!("{}'s", self.name()), self.max_message.min(i32::MAX as u64))?;
-        wiring
-            .threads
-            .iter()
-            .try_for_each(|peers| Depths::new(wiring, peers, &self.limits).map(drop))
-    }
-
-    /// The path to `peer`. The peer finds its mirror image.
-    pub fn path_to(&self, peer: &Self) -> Result<Path> {
-        let pairs = iproduct!(self.gids.iter().copied(), peer.gids.iter().copied());
-        let global = if self.ethernet {
-            // The closest addresses are most likely on one subnet.
-            pairs.filter(|(own, theirs)| own.family() == theirs.family()).min_by_key(
-                |(own, theirs)| {
-                    let (low, high) =
-                        (own.address.min(theirs.address), own.address.max(theirs.address));
-                    (own.family(), Reverse(own.shared_prefix(theirs)), low, high)
-                },
-            )
-        } else {
-            pairs.take(1).exactly_one().ok()
-        };
-        let Some(global) = global.filter(|_| self.ethernet == peer.ethernet) else {
-            return Err(refused!(
-                "{} and the peer's {} have no kind of address in common; choose ports on one \
-                 network with --device, and their addresses with --gid-index",
-                self.name(),
-                peer.name()
-            ));
-        };
-        let routed = global.0.shared_prefix(&global.1) < 64;
-        let is_global =
-            self.ethernet || routed || self.needs_global_route || peer.needs_global_route;
-        let depth = |from: &Self, to: &Self| {
-            from.limits.max_qp_init_rd_atom.min(to.limits.max_qp_rd_atom).min(u8::MAX.into()) as u8
-        };
-        Ok(Path {
-            lid: peer.lid,
-            global: is_global.then_some(global),
-            mtu: self.mtu.min(peer.mtu),
-            reads_out: depth(self, peer),
-            reads_in: depth(peer, self),
-        })
     }
 }
 

@@ -3,9 +3,8 @@
 use proptest::prelude::*;
 
 use super::depths::{Depths, Limits};
-use super::port::{Gid, Port};
+use super::port::{Gid, Pkey, Port};
 use crate::Error;
-use crate::memory::Backing;
 use crate::{Exposure, Gathering, Peer, Wiring};
 
 /// From published `ibv_devinfo -v` listings of a ConnectX-3 (mlx4) and a Connect-IB (mlx5).
@@ -13,7 +12,6 @@ const MLX4: Limits = Limits {
     max_qp_wr: 16_351,
     max_sge: 32,
     max_cqe: 4_194_303,
-    max_srq_wr: 16_383,
     max_qp_rd_atom: 16,
     max_qp_init_rd_atom: 128,
     atomics: true,
@@ -35,6 +33,7 @@ fn port(device: &str, ethernet: bool, gids: &[(&str, bool)]) -> Port {
         ethernet,
         mtu: 4096,
         gids,
+        pkeys: vec![Pkey::DEFAULT],
         limits: MLX5,
         ..Port::default()
     }
@@ -63,7 +62,7 @@ fn infiniband_goes_by_lid_unless_it_needs_a_global_route() {
     assert_eq!((path.lid, path.global), (9, None));
     let virtual_function = Port { needs_global_route: true, ..peer };
     assert!(own.path_to(&virtual_function).unwrap().global.is_some());
-    assert!(own.path_to(&infiniband("fec0:0:0:2::2", 9)).unwrap().global.is_some());
+    assert!(own.path_to(&infiniband("fec0:0:0:2::2", 9)).is_err());
     assert!(own.path_to(&roce(&["fe80::2"])).is_err());
 }
 
@@ -94,6 +93,43 @@ fn the_mtu_and_the_read_depths_are_what_both_ends_can_do() {
 }
 
 #[test]
+fn both_ends_take_one_partition_and_prefer_being_full_members() {
+    let with = |keys: &[u16]| {
+        let pkeys = keys.iter().zip(0..).map(|(&key, index)| Pkey { index, key }).collect();
+        Port { pkeys, ..infiniband("fe80::1", 1) }
+    };
+    let indices = |own: &[u16], theirs: &[u16]| {
+        let paths = [with(own).path_to(&with(theirs)), with(theirs).path_to(&with(own))];
+        paths.map(|path| path.ok().map(|it| it.pkey.index))
+    };
+    assert_eq!(indices(&[0xffff, 0x8001], &[0xffff, 0x8001]), [Some(0), Some(0)]);
+    assert_eq!(indices(&[0x8002, 0x8001], &[0x8001, 0x8002]), [Some(1), Some(0)]);
+    assert_eq!(indices(&[0xffff, 0x8001], &[0x7fff, 0x8003, 0x8001]), [Some(1), Some(2)]);
+    assert_eq!(indices(&[0xffff], &[0x8001, 0x7fff]), [Some(0), Some(1)]);
+    assert_eq!(indices(&[0x7fff], &[0x7fff]), [None, None]);
+}
+
+#[test]
+fn queue_pairs_fill_a_bond_and_a_fast_port_but_leave_a_latency_alone() {
+    let count = |bond_members, gbits, window| {
+        let port = Port { bond_members, gbits, ..Port::default() };
+        port.queue_pairs(&Wiring { window, ..Wiring::default() })
+    };
+    let counts = [count(1, 200.0, 8), count(1, 400.0, 8), count(1, 800.0, 8), count(2, 100.0, 8)];
+    assert_eq!((counts, count(2, 400.0, 1)), ([1, 2, 4, 4], 1));
+}
+
+#[test]
+fn small_messages_land_in_different_cache_lines() {
+    let landing = |size| {
+        let wiring = Wiring { size, window: 64, ..Wiring::default() };
+        let depths = Depths::new(&wiring, &[Peer::from(1, 0)], &MLX5, 1).unwrap();
+        (depths.receive_buffers, depths.receive_stride())
+    };
+    assert_eq!([8, 1000, 3000].map(landing), [(64, 64), (4, 1024), (1, 3008)]);
+}
+
+#[test]
 fn the_best_port_is_active_routable_and_near() {
     let on = |name: &str, numa_node, port| Port {
         device: name.into(),
@@ -121,7 +157,7 @@ fn a_gather_list_beyond_the_limit_is_skipped_and_a_window_beyond_it_refused() {
             gathering: Some(Gathering { region: 1, records: Some(records) }),
             ..Wiring::default()
         };
-        Depths::new(&wiring, &[Peer::to(1, 0)], &MLX5)
+        Depths::new(&wiring, &[Peer::to(1, 0)], &MLX5, 1)
     };
     assert_eq!(depths(64, 30).unwrap().gather, 30);
     assert!(matches!(depths(64, 31), Err(Error::Skipped(_))));
@@ -134,22 +170,25 @@ proptest! {
     #[test]
     fn no_queue_can_overflow(
         window in 1..2000usize, signal_every in 1..100_000usize, post_list in 1..300usize,
-        peers in 1..1500usize, sends: bool, one_sided: bool,
+        peers in 1..1500usize, pairs in 1..9usize, sends: bool, one_sided: bool, immediate: bool,
     ) {
-        let exposure = one_sided.then_some(Exposure { region: None, backing: Backing::Heap, atomics: false, read_back: true });
+        let region = (!sends).then_some(1);
+        let exposure = one_sided.then_some(Exposure { region, read_back: true, immediate, ..Exposure::default() });
         let settings = [("signal_every".into(), signal_every.into()), ("post_list".into(), post_list.into())].into();
         let wiring = Wiring { window, settings, exposure, ..Wiring::default() };
-        let peers = vec![Peer { rank: 1, thread: 0, sends, receives: !sends }; peers];
-        let Ok(depths) = Depths::new(&wiring, &peers, &MLX4) else {
-            let most_requests = peers.len() * (2 * window + signal_every.min(MLX4.max_qp_wr / 4) + 16);
+        let peer = Peer { rank: 1, thread: 0, sends, receives: !sends };
+        let Ok(depths) = Depths::new(&wiring, &vec![peer; peers], &MLX4, pairs) else {
+            let most_requests = peers * (4 * window + pairs * (signal_every.min(MLX4.max_qp_wr / 4) + 32));
             prop_assert!(most_requests > MLX4.max_cqe);
             return Ok(());
         };
-        let queue = depths.send_queue(peers[0], &wiring);
+        let queues = [depths.send_queue(peer), depths.receive_queue(peer)];
         // A queue that is full of unsignalled requests would never drain.
-        prop_assert!(depths.signal_every < depths.message_sends(peers[0], &wiring) && queue <= MLX4.max_qp_wr);
-        prop_assert!(!one_sided || depths.signal_every <= window);
-        prop_assert!(peers.len() * depths.credits(peers[0]) < depths.receives && depths.receives <= MLX4.max_srq_wr);
-        prop_assert!((peers.len() * queue + depths.receives..=MLX4.max_cqe).contains(&depths.completions));
+        prop_assert!(depths.signal_every < depths.message_entries(peer));
+        prop_assert!(!one_sided || depths.signal_every == 1 || depths.signal_every * pairs <= window);
+        // Credits come back when three quarters are used, so a list must not wait for more than the rest.
+        prop_assert!(!(one_sided && immediate && !sends) || 4 * depths.post_list <= depths.credits(peer));
+        prop_assert!(depths.credits(peer) < queues[1] && queues.iter().all(|&it| it <= MLX4.max_qp_wr));
+        prop_assert!((peers * pairs * (queues[0] + queues[1])..=MLX4.max_cqe).contains(&depths.completions));
     }
 }

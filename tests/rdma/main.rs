@@ -3,18 +3,23 @@
 
 #![cfg(feature = "verbs")]
 
+mod adapters;
+mod memory;
+#[path = "../support/mod.rs"]
 mod support;
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
-use rankbench::memory::{Backing, Domains, Exposed};
 use rankbench::record::Outcome;
 use support::{PROJECT, Scratch, campaign, faults, launch, manual, measure, mpirun};
 
 type Scenario = (&'static str, fn());
 
-const ON_ANY_DEVICE: [Scenario; 5] = [
+const ON_ANY_DEVICE: [Scenario; 6] = [
     ("verbs: contracts", || conform("verbs", "Atomics holds Records holds Lacking holds")),
-    ("verbs: kept connections", kept_connections),
+    ("verbs: contracts, striped", || conform("verbs queue_pairs=3", "Atomics holds")),
+    ("verbs: tails", tails),
     ("verbs: random combinations", || {
         [(2, 60), (3, 40), (5, 15)]
             .into_iter()
@@ -24,7 +29,14 @@ const ON_ANY_DEVICE: [Scenario; 5] = [
     ("verbs: registration", registration),
 ];
 
-const IN_THE_LAB: [Scenario; 13] = [
+const IN_THE_LAB: [Scenario; 21] = [
+    ("adapters: profiles", adapters::profiles),
+    ("adapters: limits", adapters::limits),
+    ("adapters: subnets and partitions", adapters::subnets_and_partitions),
+    ("adapters: requests", adapters::requests),
+    ("adapters: paging", adapters::paging),
+    ("kept connections", kept_connections),
+    ("bond", bond),
     ("psm2: contracts", || conform("psm2", "Unsized(Locked) holds Lacking holds")),
     ("psm2: random combinations", || {
         [(2, 40), (3, 30), (5, 10)]
@@ -36,7 +48,8 @@ const IN_THE_LAB: [Scenario; 13] = [
     ("side by side", side_by_side),
     ("choices", choices),
     ("refusals", refusals),
-    ("memory", memory),
+    ("memory: huge pages", memory::huge_pages),
+    ("memory: files", memory::files),
     ("suite", || {
         assert_eq!(
             launch(2, "suite rdma --json -")
@@ -54,7 +67,7 @@ const IN_THE_LAB: [Scenario; 13] = [
             .for_each(|block| _ = Scratch::new().run(&manual::script(block)).exited(0))
     }),
     ("diagnose", diagnose),
-    ("descriptors", descriptors),
+    ("memory: descriptors", memory::descriptors),
     ("link down", link_down),
 ];
 
@@ -82,6 +95,11 @@ fn native_transports() {
     }
     support::example("conformance");
     support::example("counter");
+    let shim = format!(
+        "cc -O2 -Wall -shared -fPIC -o '{}' '{PROJECT}/tests/support/adapter.c'",
+        shim().display()
+    );
+    Scratch::new().run(&shim).exited(0);
     if std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
     {
         run_all(ON_ANY_DEVICE);
@@ -114,6 +132,15 @@ fn example(name: &str) -> String {
         .to_string()
 }
 
+fn shim() -> PathBuf {
+    PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("adapter.so")
+}
+
+/// The start of a rank's command that puts it on an adapter's profile, with further settings.
+fn under(settings: &str) -> String {
+    format!("env LD_PRELOAD='{}' ADAPTER={settings}", shim().display())
+}
+
 fn conform(transport: &str, last_cases: &str) {
     let command = format!("{} '{}' {transport}", mpirun(2), example("conformance"));
     Scratch::new().run(&command).exited(0).prints(&["Silence holds Order holds", last_cases]);
@@ -122,11 +149,8 @@ fn conform(transport: &str, last_cases: &str) {
 /// More rounds make no more queue pairs, and an outside pattern's loop runs on them too.
 fn kept_connections() {
     let scratch = Scratch::new();
-    scratch
-        .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))
-        .exited(0);
     let queue_pairs = |reps| {
-        let spy = "env LD_PRELOAD=./narrow.so SAY_QUEUE_PAIRS=1";
+        let spy = under("e810 TRACE=1");
         let options = format!("--transport verbs --sizes 8,5000 --messages 20 --reps {reps}");
         let ran = scratch.run(&format!("{} {spy} rankbench fan-in {options}", mpirun(3))).exited(0);
         ran.stderr.matches("queue pair").count()
@@ -155,11 +179,12 @@ fn registration() {
 /// Ranks that have names of their own are hosts, here all with the same three adapters.
 fn diagnose() {
     let scratch = Scratch::new();
-    scratch
-        .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))
-        .exited(0);
-    let host = "hostname h$OMPI_COMM_WORLD_RANK; [ $(hostname) != \"$1\" ] || export DEAF=1 LD_PRELOAD=./narrow.so";
-    scratch.write("host", &format!("{host}; exec rankbench diagnose --json r.json \"${{@:2}}\""));
+    let deaf = under("broadcom DEAF=1");
+    let host = "hostname h$OMPI_COMM_WORLD_RANK; [ $(hostname) != \"$1\" ] || deaf=1";
+    scratch.write(
+        "host",
+        &format!("{host}; exec ${{deaf:+{deaf}}} rankbench diagnose --json r.json \"${{@:2}}\""),
+    );
     let run = |ranks, arguments| {
         let ran = scratch
             .run(&format!("rm -f r.json; {} unshare --uts bash host {arguments}", mpirun(ranks)));
@@ -186,13 +211,28 @@ fn diagnose() {
     assert_eq!(run(2, "none --transport psm2"), (vec![], vec![]));
 }
 
-fn descriptors() {
-    let domains = Domains::verbs().unwrap();
-    let remote = Exposed::new(100, &Backing::Heap, &domains).unwrap().remote();
-    assert_eq!(
-        (0..4).map(|device| remote.key(device).is_some()).collect_vec(),
-        [true, true, true, false]
+fn tails() {
+    let ran = launch(2, "ping-pong --transport verbs --sizes 8,1K --json -").record();
+    for outcome in ran.results {
+        let binned: u64 = outcome.histogram.iter().map(|bin| bin.operations).sum();
+        assert_eq!(Some(binned), outcome.tail.map(|tail| tail.operations));
+    }
+}
+
+/// A real bond of two members, under a device that reaches only itself.
+fn bond() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "bond",
+        "link add lab3 type bond mode balance-xor\nlink add lab4 master lab3 type dummy\n\
+         link add lab5 master lab3 type dummy\nlink set lab3 up\n",
     );
+    scratch.run("ip -batch bond && sleep 1 && rdma link add rxe3 type rxe netdev lab3").exited(0);
+    let ran = launch(2, "bandwidth --transport verbs --device rxe3 --sizes 1M --reps 1 --json -");
+    scratch.run("rdma link delete rxe3").exited(0);
+    let resolved = ran.record().results.remove(0).resolved;
+    assert_eq!(resolved["queue_pairs"], 4);
+    assert_eq!(resolved["window"].as_u64().unwrap() % 4, 0);
 }
 
 fn side_by_side() {
@@ -248,25 +288,16 @@ fn choices() {
     let is_used =
         |it: &&Outcome| ["mtu", "inline"].iter().all(|name| it.params[*name] == it.resolved[*name]);
     assert_eq!(swept.results.iter().filter(is_used).count(), 4);
-    let scratch = Scratch::new();
-    scratch
-        .run(&format!("cc -shared -fPIC -o narrow.so '{PROJECT}/tests/support/narrow_adapter.c'"))
-        .exited(0);
-    let narrow = format!(
-        "{} env LD_PRELOAD=./narrow.so rankbench ping-pong --transport verbs --sizes 96,97 --reps 1",
-        mpirun(2)
-    );
-    scratch.run(&narrow).exited(0).prints(&["inline 96 B"]);
-    scratch
-        .run(&format!("{narrow} --inline 128"))
-        .failed_with(2, &["rank 0 on", "128 bytes inline", "smaller --inline"]);
     launch(2, "scatter-gather --transport verbs --chunks 32 --deltas 0,1 --region 1M --reps 1")
         .exited(0)
         .prints(&["gathers at most 32 records"]);
 }
 
 fn refusals() {
-    let cases: [(&str, &[&str]); 6] = [
+    let cases: [(&str, &[&str]); 9] = [
+        ("ping-pong --pkey 0x8001", &["not in partition 0x8001", "0xffff"]),
+        ("read --outstanding-reads 200", &["at most 128 reads"]),
+        ("write --persist read --relaxed-ordering on", &["does not flush"]),
         ("ping-pong --device mlx5_0", &["rank 0 on", "no RDMA port 'mlx5_0'", "rxe0:1"]),
         ("ping-pong --device rxe1 --mtu 4096", &["MTU of 1024"]),
         ("ping-pong --gid-index 9", &["no GID 9"]),
@@ -297,51 +328,16 @@ fn refusals() {
         .failed_with(2, &["cannot load PSM2", "install libpsm2"]);
 }
 
-fn memory() {
-    let scratch = Scratch::new();
-    let write = |options: &str| {
-        format!("write --sizes 8,5000 --persist none,read,target --messages 20 --reps 1 {options}")
-    };
-    let mapping = |options: &str| {
-        measure(2, &write(options))
-            .results
-            .iter()
-            .map(|it| it.resolved["mapping"].clone())
-            .dedup()
-            .exactly_one()
-            .unwrap()
-    };
-    launch(2, &write("--transport verbs --memory huge"))
-        .failed_with(2, &["no 2 MiB huge pages", "nr_hugepages"]);
-    scratch.run("echo 8 >/proc/sys/vm/nr_hugepages").exited(0);
-    assert_eq!(mapping("--transport mpi,verbs --memory huge"), "huge");
-    assert_eq!(mapping("--transport verbs --memory file:/dev/shm/region"), "file");
-
-    scratch.run("mkfs.ext4 -qF -b 4096 /dev/pmem0 && mkdir /run/dax && mount -o dax /dev/pmem0 /run/dax").exited(0);
-    assert_eq!(mapping("--memory file:/run/dax/region"), "dax");
-    launch(2, &write("--transport verbs --memory file:/run/dax/region"))
-        .failed_with(2, &["does not pin", "on-demand paging"]);
-    assert_eq!(scratch.run("ls /run/dax").stdout, "lost+found\n");
-
-    scratch
-        .run("umount /run/dax && ndctl create-namespace -f -e namespace0.0 --mode=devdax --map=mem")
-        .exited(0);
-    launch(2, &write("--transport verbs --memory file:/dev/dax0.0"))
-        .failed_with(2, &["--overwrite"]);
-    assert_eq!(mapping("--transport verbs --memory file:/dev/dax0.0 --overwrite"), "dax");
-}
-
 /// Last, since the link stays down.
 fn link_down() {
-    let arguments = "ping-pong --transport verbs --device rxe0,rxe1";
-    // A message in flight fails its completion; with none, both ranks stall. Releasing a dead
-    // device can hold up the first rank's exit for so long that the second speaks too.
-    let ran =
-        faults::interrupt(&format!("{arguments} --timeout 2s"), "ip link set lab1 down").exited(1);
-    let errors =
-        ran.stderr.lines().filter(|line| line.starts_with("rankbench: error: ")).collect_vec();
-    let names_the_cause =
-        |line: &&str| line.contains("ping-pong on verbs") && line.contains("a link is down");
-    assert!(!errors.is_empty() && errors.iter().all(names_the_cause), "{}", ran.stderr);
-    launch(2, arguments).failed_with(2, &["port is down"]);
+    // A message in flight fails its completion, on either rank; with none, both ranks stall.
+    let ping_pong = "ping-pong --transport verbs --device rxe0,rxe1";
+    let both_ways = "write --bidirectional --transport verbs --device rxe0,rxe1";
+    for arguments in [ping_pong, ping_pong, both_ways] {
+        Scratch::new().run("ip link set lab1 up; sleep 1").exited(0);
+        let ran = faults::interrupt(&format!("{arguments} --timeout 2s"), "ip link set lab1 down");
+        assert!(!ran.stderr.contains("rankbench: stopped"), "{}", ran.stderr);
+        ran.failed_with(1, &[" on verbs", "a link is down"]);
+    }
+    launch(2, ping_pong).failed_with(2, &["port is down"]);
 }
