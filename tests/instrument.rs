@@ -124,15 +124,16 @@ fn data_that_goes_wrong_after_the_first_check_fails_the_run() {
 
 #[test]
 fn a_point_whose_last_check_fails_is_not_verified() {
+    // One round, since a check between rounds has as many messages as fit into its time.
     let (scratch, arguments) =
-        (Scratch::new(), "ping-pong --sizes 64 --messages 10 --reps 2 --json r.json");
+        (Scratch::new(), "ping-pong --sizes 64 --messages 10 --reps 1 --json r.json");
     scratch.launch(2, arguments).exited(0);
     let outcome = scratch.record("r.json").results.remove(0);
     let sent = (outcome.messages + outcome.resolved["untimed_messages"].as_u64().unwrap()) / 2;
     let last = format!("SPY_FAULT=corrupt SPY_SKIP={}", sent - 1);
     scratch.launch_spied(2, &last, arguments).failed_with(1, &["verification failed"]);
     let outcome = scratch.record("r.json").results.remove(0);
-    assert_eq!((outcome.samples, outcome.verified), (2, false));
+    assert_eq!((outcome.samples, outcome.verified), (1, false));
 }
 
 #[test]
