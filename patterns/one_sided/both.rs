@@ -5,7 +5,7 @@ use rankbench::pattern::{Flow, Kernel};
 use rankbench::record::Params;
 use rankbench::transport::{Endpoint, Tally};
 
-use super::initiator::Initiator;
+use super::initiator::{Initiator, handshake};
 use super::target::Target;
 
 pub struct Both {
@@ -35,9 +35,7 @@ impl Both {
             if theirs > 0 {
                 self.target.replay.settle_window(port, 0, theirs as usize)?;
             }
-            port.expect_acknowledgement(0)?;
-            port.acknowledge(0)?;
-            port.reap(0)?;
+            handshake(port)?;
             if own > 0 && left[0] == 0 {
                 self.flows[0].end = Some(port.now());
             }

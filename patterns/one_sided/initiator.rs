@@ -149,6 +149,14 @@ impl Initiator {
     }
 }
 
+/// Signals the peer, and waits for its signal.
+#[inline]
+pub fn handshake(port: &mut impl Endpoint) -> Result<()> {
+    port.expect_acknowledgement(0)?;
+    port.acknowledge(0)?;
+    port.reap(0)
+}
+
 impl Kernel for Initiator {
     fn open(&mut self, port: &mut impl Endpoint, _: &mut Params) -> Result<()> {
         self.is_contended |= self.may_repeat && !port.remote_memory()?.keeps_order();
@@ -204,9 +212,7 @@ impl Kernel for Initiator {
             self.operate(port, batch)?;
             count -= batch;
             if self.waits_for_target {
-                port.expect_acknowledgement(0)?;
-                port.acknowledge(0)?;
-                port.reap(0)?;
+                handshake(port)?;
             }
         }
         Ok(())

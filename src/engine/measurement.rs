@@ -166,7 +166,7 @@ impl<'a> Measurement<'a> {
         let (variant, pace) = (&self.spec.variant, &self.pace);
         let is_long = pace.iteration_seconds >= READINGS_PER_ITERATION * pace.clock_seconds;
         let can_hide_clock = is_long && pace.clock_seconds > 0.0 && pace.batch >= 4;
-        !self.is_rate() && variant.driver.is_none() && (variant.is_self_timed || can_hide_clock)
+        self.spec.can_have_tail() && (variant.is_self_timed || can_hide_clock)
     }
 
     /// Takes timed samples after a warm-up, and counts them for the group. They are not yet in the

@@ -31,7 +31,7 @@ impl Arena {
     /// A ledger for each thread, over memory that is near its CPU.
     pub fn ledgers(&mut self, wiring: &Wiring) -> Result<Vec<Ledger>> {
         let ledger = |thread| {
-            let layout = Layout::new(wiring, thread, true);
+            let layout = Layout::new(wiring, thread);
             let memory = self.memory(wiring, thread, layout.total)?;
             Ok(Ledger::new(wiring, thread, layout, memory, self.source(wiring)?))
         };

@@ -2,9 +2,10 @@
 
 use std::any::Any;
 
+use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::options::{Counts, Params};
+use crate::options::{Counts, List, Params, name_of};
 use crate::{Capability, Control, Result, Wiring, layout};
 
 /// A transport's entry in the list.
@@ -80,6 +81,10 @@ impl TransportOption {
 
 pub(crate) fn counts<const MIN: u64, const MAX: u64>(text: &str) -> Result<Vec<Value>, String> {
     Ok(text.parse::<Counts<MIN, MAX>>()?.iter().map(Value::from).collect())
+}
+
+pub(crate) fn choices<T: ValueEnum + PartialEq>(text: &str) -> Result<Vec<Value>, String> {
+    Ok(text.parse::<List<T>>()?.0.iter().map(|it| name_of(it).into()).collect())
 }
 
 /// An endpoint of any transport. [`with_endpoint`](crate::with_endpoint) gives it its type back.

@@ -1,7 +1,7 @@
 //! Where a thread's buffers lie in its memory.
 
 use super::Wiring;
-use crate::memory::{CACHE_LINE, PAGE};
+use crate::memory::{self, PAGE};
 
 /// One direction of a link.
 #[derive(Clone, Copy, Default)]
@@ -20,12 +20,22 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Without `receive_windows`, the transport receives posted messages elsewhere.
-    pub fn new(wiring: &Wiring, thread: usize, receive_windows: bool) -> Self {
-        let rotates = wiring.rotate || wiring.checking;
-        // Small slots a page apart would all fall into one set of the cache.
-        let alignment = if rotates && wiring.size < PAGE { CACHE_LINE } else { PAGE };
-        let slot = wiring.size.max(1).checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
+    pub fn new(wiring: &Wiring, thread: usize) -> Self {
+        Self::with(wiring, thread, wiring.rotate, wiring.window)
+    }
+
+    /// For an adapter, which receives posted messages elsewhere, and whose small reads must not land
+    /// in one cache line.
+    #[cfg(feature = "verbs")]
+    pub fn for_adapter(wiring: &Wiring, thread: usize) -> Self {
+        let spreads = wiring.exposure.is_some() && wiring.size <= PAGE / 2;
+        Self::with(wiring, thread, wiring.rotate || spreads, 0)
+    }
+
+    fn with(wiring: &Wiring, thread: usize, rotates: bool, receive_window: usize) -> Self {
+        let rotates = rotates || wiring.checking;
+        let slot = memory::stride(if rotates { wiring.size } else { wiring.size.max(PAGE) });
+        let slot = slot.unwrap_or(usize::MAX);
         let stride = if rotates { slot } else { 0 };
         let mut total = wiring.scratch.saturating_add(2 * PAGE - 1) / PAGE * PAGE;
         let mut shared = [None; 2];
@@ -44,10 +54,7 @@ impl Layout {
         };
         let gathers = wiring.gathering.is_some_and(|gathering| gathering.records.is_some());
         let sends = if gathers { 0 } else { wiring.window };
-        let receives = match wiring.dynamic {
-            Some(_) => 1,
-            None => wiring.window * usize::from(receive_windows),
-        };
+        let receives = if wiring.dynamic.is_some() { 1 } else { receive_window };
         let peers = &wiring.threads[thread];
         let counts = peers
             .iter()
@@ -63,6 +70,6 @@ impl Layout {
 
 /// The bytes of a rank's buffers and regions.
 pub(crate) fn footprint(wiring: &Wiring) -> u64 {
-    let buffers = (0..wiring.threads.len()).map(|thread| Layout::new(wiring, thread, true).total);
+    let buffers = (0..wiring.threads.len()).map(|thread| Layout::new(wiring, thread).total);
     buffers.fold(wiring.regions(), |sum, bytes| sum.saturating_add(bytes as u64))
 }

@@ -38,5 +38,11 @@ pub(crate) use domain::{Domain, Paging, Registration};
 pub const PAGE: usize = 4096;
 pub const CACHE_LINE: usize = 64;
 
+/// The distance between buffers of `len` bytes. Small ones a page apart would all fall into one
+/// set of the cache. None if it overflows.
+pub(crate) fn stride(len: usize) -> Option<usize> {
+    len.max(1).checked_next_multiple_of(if len < PAGE { CACHE_LINE } else { PAGE })
+}
+
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::buffer::Store;
 use super::domain::Allocation;
-use super::{Access, Backing, Buffer, CACHE_LINE, Domains, PAGE};
+use super::{Access, Backing, Buffer, Domains, stride};
 use crate::{Result, refused};
 
 /// Equal buffers under one registration. Clones share them.
@@ -31,9 +31,7 @@ impl Pool {
         backing: &Backing,
         domains: &Domains,
     ) -> Result<Self> {
-        let alignment = if buffer_len < PAGE { CACHE_LINE } else { PAGE };
-        let stride = buffer_len.max(1).checked_next_multiple_of(alignment);
-        let total = stride.and_then(|stride| stride.checked_mul(count)).filter(|&total| total > 0);
+        let total = stride(buffer_len).and_then(|it| it.checked_mul(count)).filter(|&it| it > 0);
         let total = total.ok_or_else(|| {
             refused!("cannot make a pool of {count} buffers of {buffer_len} bytes")
         })?;

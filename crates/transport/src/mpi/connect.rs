@@ -12,8 +12,9 @@ use super::library::{Described, MpiEndpoint, MpiThread};
 use super::post::FIRST_FREE_TAG;
 use super::window;
 use crate::arena::Arena;
+use crate::kind::choices;
 use crate::memory::Backing;
-use crate::options::{List, Params, name_of};
+use crate::options::{Params, name_of};
 use crate::tagged::Capabilities;
 use crate::{
     Applies, Capability, Collectives, Connected, Control, Gather, Kind, RemoteMemory, Result,
@@ -51,9 +52,7 @@ const COMMUNICATOR: TransportOption = TransportOption {
     name: "communicator",
     value_name: "shared,per-thread",
     help: "Whether threads share an MPI communicator [default: shared]",
-    parse: |text| {
-        Ok(text.parse::<List<Communicator>>()?.iter().map(|it| name_of(&it).into()).collect())
-    },
+    parse: choices::<Communicator>,
     applies: Applies::ToThreads("shared"),
     is_param: true,
 };

@@ -3,7 +3,7 @@
 use rankbench_common::skipped;
 use serde::{Deserialize, Serialize};
 
-use crate::memory::{CACHE_LINE, PAGE};
+use crate::memory::{PAGE, stride};
 use crate::{Peer, Wiring};
 use crate::{Result, refused};
 
@@ -155,7 +155,6 @@ impl Depths {
     }
 
     pub fn receive_stride(&self) -> usize {
-        let alignment = if self.receive_len < PAGE { CACHE_LINE } else { PAGE };
-        self.receive_len.max(1).next_multiple_of(alignment)
+        stride(self.receive_len).unwrap_or(usize::MAX)
     }
 }

@@ -47,13 +47,7 @@ impl Plan {
     pub fn new(wiring: &Wiring, thread: usize, port: &Port, queue_pairs: usize) -> Result<Self> {
         let peers = &wiring.threads[thread];
         let depths = Depths::new(wiring, peers, &port.limits, queue_pairs)?;
-        // Small reads must not land in one cache line, any more than small messages.
-        let spreads = wiring.exposure.is_some() && wiring.size <= PAGE / 2;
-        let mut layout = Layout::new(
-            &Wiring { rotate: wiring.rotate || spreads, ..wiring.clone() },
-            thread,
-            false,
-        );
+        let mut layout = Layout::for_adapter(wiring, thread);
         layout.total = layout.total.saturating_add(PAGE - 1) / PAGE * PAGE;
         let is_pulled = wiring.exceeded_bound().is_some() && peers.iter().any(|peer| peer.sends);
         Ok(Self {

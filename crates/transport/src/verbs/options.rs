@@ -5,8 +5,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::port::Pkey;
-use crate::kind::counts;
-use crate::options::{self, List, Sizes, name_of};
+use crate::kind::{choices, counts};
+use crate::options::{self, Sizes};
 use crate::{Applies, TransportOption};
 
 const DEVICE: TransportOption = TransportOption {
@@ -88,9 +88,7 @@ pub(super) const OPTIONS: &[TransportOption] = &[
         value_name: "on,off",
         help: "Whether the adapter's PCIe writes may pass each other [default: on, except where \
                that is known to hurt]",
-        parse: |text| {
-            Ok(text.parse::<List<Switch>>()?.iter().map(|it| name_of(&it).into()).collect())
-        },
+        parse: choices::<Switch>,
         ..QUEUE_PAIRS
     },
     TransportOption {
