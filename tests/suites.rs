@@ -76,6 +76,7 @@ fn a_dry_run_refuses_what_no_job_could_run() {
         ("ping-pong --sizes 8,2G", "beyond MPI's limit"),
         ("scatter-gather --sizes 128M --chunks 32", "beyond MPI's limit"),
         ("cas --sizes 16", "8 bytes"),
+        ("bandwidth --histogram", "is of a latency"),
         ("allreduce --sizes 3", "multiple of 4"),
         ("write --region 1K --sizes 4K", "--region 4096"),
     ] {

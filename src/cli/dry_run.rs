@@ -8,13 +8,14 @@ use crate::{Result, units};
 
 /// The points of a request, and the longest that they can take.
 pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
-    let (steps, seed) = match request {
-        Request::Pattern(step, options) => (vec![*step], options.seed),
-        Request::Suite(suite, options) => (suite.steps(registry, &suite.text()?)?, options.seed),
-        Request::Doctor => (vec![], 0),
+    let (steps, options) = match request {
+        Request::Pattern(step, options) => (vec![*step], options),
+        Request::Suite(suite, options) => (suite.steps(registry, &suite.text()?)?, options),
+        Request::Doctor => unreachable!("doctor has no --dry-run"),
     };
+    options.admit(&steps)?;
     let ranks = Launcher::detect().map(|launcher| launcher.size).filter(|&ranks| ranks > 1);
-    steps.iter().try_for_each(|step| check_without_hosts(step, ranks, seed))?;
+    steps.iter().try_for_each(|step| check_without_hosts(step, ranks, options.seed))?;
     let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
     for step in &steps {
         let is_fixed =

@@ -9,7 +9,7 @@ use super::command::Request;
 use super::run_options::RunOptions;
 use super::suite::Suite;
 use super::{absent, outputs};
-use crate::engine::{Group, Job, Journal, Phase, Runner, Spec, Step, Watchdog};
+use crate::engine::{Group, Job, Journal, Phase, Runner, Step, Watchdog};
 use crate::host::machine;
 use crate::pattern::Registry;
 use crate::record::{Rank, Record, Run};
@@ -61,12 +61,7 @@ impl Launch<'_> {
     ) -> Result<(u8, Option<Arc<Journal>>)> {
         let Self { control, watchdog, ref mpi, .. } = *self;
         control.agree(mpi.iter().try_for_each(|mpi| check_thread_level(mpi, steps, options)))?;
-        if options.histogram && !steps.iter().flat_map(|it| &it.points).any(Spec::can_have_tail) {
-            return Err(refused!(
-                "--histogram is of a latency that is timed one operation at a time, as in ping-pong \
-                 or with --measure latency; leave it out"
-            ));
-        }
+        options.admit(steps)?;
         let machine = if mpi.is_some() { machine::identity() } else { control.host.clone() };
         let survives = steps.first().is_some_and(Step::survives_dead_links);
         if !survives {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use crate::options;
+use crate::engine::{Spec, Step};
+use crate::{Result, options, refused};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum ThreadLevel {
@@ -46,4 +47,17 @@ pub(super) struct RunOptions {
     /// List the points and the longest that they can take, and measure nothing
     #[arg(long)]
     pub dry_run: bool,
+}
+
+impl RunOptions {
+    /// Refuses an option that none of the steps has a use for.
+    pub fn admit(&self, steps: &[Step]) -> Result<()> {
+        if self.histogram && !steps.iter().flat_map(|it| &it.points).any(Spec::can_have_tail) {
+            return Err(refused!(
+                "--histogram is of a latency that is timed one operation at a time, as in ping-pong \
+                 or with --measure latency; leave it out"
+            ));
+        }
+        Ok(())
+    }
 }

@@ -69,6 +69,8 @@ pub fn limits() {
     // Soft-RoCE takes a retry count of 7 for no limit, so only a lower one ends this.
     run("broadcom DEAF=1", &format!("read {verbs} --qp-timeout 10 --retry-count 1"))
         .failed_with(1, &["retry counter exceeded", "does not answer"]);
+    // A broken device is in the way only of those who need it.
+    run("e810 MUTE=1", &format!("ping-pong {verbs} --device rxe1")).exited(0);
     // It is within max_qp_wr, and refused before the first window is measured.
     let scratch = Scratch::new();
     let windows = format!("bandwidth {verbs} --queue-pairs 1 --window 64,10000 --json r.json");

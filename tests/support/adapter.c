@@ -4,6 +4,7 @@
  *
  * TRACE=1       writes a line for each registration, connection, prefetch and queue pair's end
  * DEAF=1        queue pairs call ones that do not exist, and so reach nobody
+ * MUTE=1        the device does not tell its addresses, and the others are listed too
  * CROSSED=1     the two ports are cabled to each other's subnets
  * PKEYS=A,B,C   the partition table, in hexadecimal
  * PIN_ERROR=N   memory for peers can be registered only on demand, and otherwise fails with N */
@@ -88,7 +89,8 @@ int open64(const char *path, int flags, ...) {
 }
 
 struct ibv_device **ibv_get_device_list(int *count) {
-    struct ibv_device **list = REAL(ibv_get_device_list, "1.1")(NULL);
+    struct ibv_device **list = REAL(ibv_get_device_list, "1.1")(count);
+    if (getenv("MUTE")) return list;
     for (int i = 0; list[i]; i++)
         if (!strcmp(list[i]->name, "rxe0")) list[0] = list[i];
     list[1] = NULL;
@@ -117,6 +119,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 
 }
 
 ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room, uint32_t flags, size_t each) {
+    if (getenv("MUTE") && !strcmp(context->device->name, "rxe0")) return -EIO;
     ssize_t count = REAL(_ibv_query_gid_table, "1.11")(context, entries, room, flags, each);
     if (count < 0 || !is->pkeys) return count;
     for (int port = 1; port <= is->ports; port++)

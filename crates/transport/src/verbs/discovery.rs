@@ -48,8 +48,18 @@ pub(super) fn devices() -> Result<Vec<Arc<Device>>> {
     Ok(devices)
 }
 
-pub(super) fn ports(devices: &[Arc<Device>]) -> Result<Vec<Port>> {
-    devices.iter().map(|device| ports_of(device)).flatten_ok().collect()
+/// With ports that the user has `named`, no other device needs to answer.
+pub(super) fn ports(devices: &[Arc<Device>], named: Option<&[&str]>) -> Result<Vec<Port>> {
+    let of = |device: &Arc<Device>| {
+        let is_it = |name: &&str| {
+            name.split(':').next().is_some_and(|it| it.eq_ignore_ascii_case(&device.name))
+        };
+        match ports_of(device) {
+            Err(_) if named.is_some_and(|names| !names.iter().any(is_it)) => Ok(vec![]),
+            ports => ports,
+        }
+    };
+    devices.iter().map(of).flatten_ok().collect()
 }
 
 fn ports_of(device: &Device) -> Result<Vec<Port>> {
@@ -114,7 +124,10 @@ fn gid_table(device: &Device) -> Result<Vec<(u32, Gid)>> {
     let count = unsafe { _ibv_query_gid_table(device.context, to, room, 0, each) };
     let count = usize::try_from(count).map_err(|_| {
         let why = io::Error::from_raw_os_error(-count as i32);
-        refused!("{} does not tell its addresses: {why}; check `ibv_devinfo -v`", device.name)
+        refused!(
+            "{} does not tell its addresses: {why}; check `ibv_devinfo -v`, or name another --device",
+            device.name
+        )
     })?;
     let gid = |entry: &ibv_gid_entry| {
         // SAFETY: both forms of the union are 16 plain bytes.

@@ -25,7 +25,7 @@ pub(super) struct Verbs {
     /// The user's list, or the best port for each NUMA node that the rank may run on.
     pub ports: Vec<Port>,
     are_named: bool,
-    /// What a wiring's adapter is one of.
+    /// What a wiring's adapter is one of; none until a driver asks.
     pub adapters: Vec<Port>,
     /// Queue pairs that the devices, by name, are known to make.
     pub tried: RefCell<Vec<(String, Inlining, Capacity)>>,
@@ -46,17 +46,17 @@ fn nearest(ports: &[Port]) -> Result<Vec<Port>> {
 impl Verbs {
     pub fn start(settings: &Params) -> Result<Self> {
         let devices = discovery::devices()?;
-        let all_ports = discovery::ports(&devices)?;
         let named = settings.get("device").and_then(|names| names.as_array());
-        let ports: Vec<_> = match named {
+        let named = named.map(|names| names.iter().filter_map(|it| it.as_str()).collect_vec());
+        let all_ports = discovery::ports(&devices, named.as_deref())?;
+        let ports: Vec<_> = match &named {
             Some(names) => {
-                let names = names.iter().filter_map(|name| name.as_str());
-                names.map(|name| Port::named(&all_ports, name).cloned()).try_collect()?
+                names.iter().map(|name| Port::named(&all_ports, name).cloned()).try_collect()?
             }
             None => nearest(&all_ports)?,
         };
-        let (arena, is_relaxed, tried) = Default::default();
-        let (are_named, adapters) = (named.is_some(), ports.clone());
+        let ((arena, is_relaxed, adapters, tried), are_named) =
+            (Default::default(), named.is_some());
         let mut verbs = Self {
             arena,
             is_relaxed,
@@ -80,10 +80,10 @@ impl Verbs {
         (self.arena, self.devices) = (Arena::new(Domains::of(&devices, self.is_relaxed)), devices);
     }
 
-    /// Unless the user has named ports, makes all of the host's its adapters.
-    pub fn use_all_ports(&mut self) -> Result<()> {
+    /// Makes the ports that the user has named its adapters, or else all of the host's.
+    pub fn offer_adapters(&mut self) -> Result<()> {
+        self.adapters = if self.are_named { &self.ports } else { &self.all_ports }.clone();
         if !self.are_named {
-            self.adapters = self.all_ports.clone();
             self.keep_those_in_use(discovery::devices()?);
         }
         Ok(())

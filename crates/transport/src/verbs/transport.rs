@@ -63,7 +63,7 @@ impl Transport for Verbs {
     }
 
     fn adapters(&mut self) -> Result<Vec<Adapter>> {
-        self.use_all_ports()?;
+        self.offer_adapters()?;
         let adapter = |port: &Port| Adapter {
             name: port.name(),
             network: port.network(),
