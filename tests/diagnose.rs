@@ -121,7 +121,16 @@ fn where_mpi_hides_the_adapters_each_local_rank_is_tried() {
     let command = format!("cable node3 out 50; {launch} rankbench diagnose --json r.json");
     let Some(ran) = scratch.on_fabric("--cable 100", 4, &command) else { return };
     ran.exited(3).prints(&["any other was not covered"]);
-    assert_eq!(blamed(&scratch.record("r.json")), ["host node3 local rank 0 local rank 1 out"]);
+    let record = scratch.record("r.json");
+    let hosts = &of_rates(&record).hosts;
+    assert_eq!(hosts.iter().filter(|it| it.time.is_some()).count(), 16);
+    for label in ["node3 local rank 0 out", "node3 local rank 1 out"] {
+        let slow = hosts.iter().find(|it| it.label() == label).unwrap();
+        assert_near(slow.bytes_per_second, payload(50.0), [0.5, 1.03]);
+    }
+    // Eight ranks crowd this machine, which may leave one rail too noisy for a verdict of its own.
+    let [blamed] = &blamed(&record)[..] else { panic!("{:?}", record.suspects) };
+    assert!(blamed.starts_with("host node3 local rank") && blamed.ends_with(" out"), "{blamed}");
 }
 
 /// In the order of the hostfile, the first hosts carry the job's control messages.

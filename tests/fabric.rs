@@ -41,7 +41,8 @@ fn both_ways_at_once_the_host_that_sends_slowly_is_the_slow_one() {
 
 #[test]
 fn writes_both_ways_fill_both_directions_of_a_cable() {
-    let (setup, arguments) = ("export OMPI_MCA_osc=pt2pt", "write --bidirectional --sizes 64K");
+    // From its eager limit of 64 KiB on, Open MPI's directions may take turns.
+    let (setup, arguments) = ("export OMPI_MCA_osc=pt2pt", "write --bidirectional --sizes 16K");
     let Some(outcome) = point("--cable 100", 2, setup, arguments) else { return };
     assert_near(outcome.bytes_per_second, 2.0 * payload(100.0), [0.7, 1.03]);
 }
