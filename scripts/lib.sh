@@ -7,6 +7,9 @@ export CARGO_TARGET_DIR
 # For builds with another MPI or from another source, which can all share their dependencies.
 # shellcheck disable=SC2034  # for the scripts that source this file
 other_target=$CARGO_TARGET_DIR/other
+# For builds there: optimising the kernels for every transport takes longer than their tests do.
+# shellcheck disable=SC2034  # for the caller
+unoptimised=--config=profile.dev.package.rankbench.opt-level=0
 PATH=$PATH:/usr/sbin:/sbin
 
 # PACKAGE:COMMAND is satisfied by any COMMAND on the PATH, such as a cluster module's.

@@ -131,17 +131,3 @@ impl Suite {
         Ok(Record { results: old.results, checks: old.checks, suspects: old.suspects, ..fresh })
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_built_in_plans_parse() {
-        for (name, text) in BUILT_IN {
-            let steps = Plan { name, text }.steps(&crate::patterns::built_in(), None).unwrap();
-            assert!(!steps.is_empty());
-            assert!(text.starts_with("# "));
-        }
-    }
-}

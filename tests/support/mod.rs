@@ -284,7 +284,7 @@ pub fn built(arguments: &str) -> PathBuf {
     // As the scripts build the tests, so that nothing is built again.
     let features = if cfg!(feature = "verbs") { "" } else { "-p rankbench --no-default-features" };
     let command = format!(
-        "cd '{PROJECT}' && '{}' {arguments} --locked {features} --message-format json",
+        "cd '{PROJECT}' && '{}' {arguments} --locked {features} $RANKBENCH_TEST_CARGO --message-format json",
         env!("CARGO")
     );
     let built = Scratch::new().run(&command).exited(0);

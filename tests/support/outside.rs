@@ -1,6 +1,7 @@
-//! A binary for the tests: the built-in patterns compiled from outside the crate, which shows that
-//! they need only its public API, and patterns that misbehave.
+//! A binary for the tests, with patterns that misbehave.
 
+// That they compile here shows that the built-in patterns need only the public API.
+#[expect(dead_code, reason = "generating their code again would take long")]
 #[path = "../../patterns/mod.rs"]
 mod patterns;
 
@@ -61,5 +62,5 @@ impl Pattern for Grow {
 }
 
 fn main() -> std::process::ExitCode {
-    rankbench::cli::main(&patterns::built_in().with::<Panic>().with::<Grow>())
+    rankbench::cli::main(&rankbench::patterns::built_in().with::<Panic>().with::<Grow>())
 }
