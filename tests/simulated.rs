@@ -211,6 +211,17 @@ fn a_host_that_is_let_off_does_not_hide_its_very_slow_link() {
 }
 
 #[test]
+fn a_receiver_that_was_held_up_does_not_read_above_its_cable() {
+    let mut random = rand_mt::Mt64::new(1);
+    let held_up = move |it: Message| {
+        it.at(RATE, if it.len > 1000 && random.random_ratio(1, 25) { 8e-3 } else { LATENCY })
+    };
+    let hosts = last(24, "diagnose", held_up).diagnosis.unwrap().hosts;
+    let best = hosts.iter().filter_map(|it| it.bytes_per_second).reduce(f64::max);
+    assert_near(best, RATE, [0.97, 1.005]);
+}
+
+#[test]
 fn a_judged_point_is_watched_and_a_miss_is_measured_again() {
     let (record, _) = run(2, "bandwidth --sizes 4K,8K,16K --limit rate>1", Message::plain);
     assert!(record.results.iter().all(|it| it.timed_seconds.unwrap() >= 0.5));

@@ -31,6 +31,8 @@ struct Receiver {
     /// When the warm-up ended, how many windows have come since, and when the last did.
     warm: Option<u64>,
     windows: usize,
+    /// With those of the warm-up.
+    all_windows: usize,
     is_last: bool,
     end: Option<u64>,
 }
@@ -61,7 +63,8 @@ impl Sender {
 impl Receiver {
     fn start(port: &mut impl Endpoint, link: Link, pace: Pace) -> Result<Self> {
         port.post_receives(link, pace.window, pace.size)?;
-        Ok(Self { link, start: port.now(), warm: None, windows: 0, is_last: false, end: None })
+        let (warm, windows, all_windows, is_last, end) = Default::default();
+        Ok(Self { link, start: port.now(), warm, windows, all_windows, is_last, end })
     }
 
     /// Gives the timing once it is done.
@@ -81,6 +84,13 @@ impl Receiver {
         }
         let now = port.now();
         let taken = seconds(self.start, now);
+        self.all_windows += 1;
+        // If the warm-up's end was seen late, this window came before it, and would seem to take no time.
+        let is_backlog = |warm: &mut u64| {
+            let is_early = self.windows == 0 && !self.is_last && taken < pace.seconds / 2.0;
+            is_early && seconds(*warm, now) < 0.5 * taken / self.all_windows as f64
+        };
+        self.warm.take_if(is_backlog);
         self.windows += usize::from(self.warm.is_some());
         if self.is_last {
             self.end = Some(now);
