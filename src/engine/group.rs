@@ -97,15 +97,22 @@ impl<'a> Group<'a> {
 
     /// CPUs for this rank's working `threads`, if a crowded machine has one for each thread that is
     /// not idle. The scheduler would leave some pairs on one CPU, at half the speed of the others.
-    pub(super) fn cpus_among_working(&self, threads: usize) -> Vec<usize> {
+    /// They are dealt from the first rank on, or `from_last`.
+    pub(super) fn cpus_among_working(&self, threads: usize, from_last: bool) -> Vec<usize> {
         if self.duties.contains(&Duty::Load) {
             return vec![];
         }
         let mut all = vec![0; self.seats.len()];
         all[self.machine.rank] = threads as u64;
         self.machine.sum(&mut all);
-        let all: Vec<_> = all.into_iter().map(|threads| threads as usize).collect();
-        placement::place(&self.seats, &all, self.machine.rank).unwrap_or_default().cpus
+        let mut all: Vec<_> = all.into_iter().map(|threads| threads as usize).collect();
+        let (mut seats, mut own) = (self.seats.clone(), self.machine.rank);
+        if from_last {
+            seats.reverse();
+            all.reverse();
+            own = seats.len() - 1 - own;
+        }
+        placement::place(&seats, &all, own).unwrap_or_default().cpus
     }
 }
 

@@ -98,8 +98,11 @@ impl<'a> Visit<'a> {
             control.agree(part.and_then(|part| admission.allow(part)))?;
         (wiring.members, wiring.yielding) = (control.members.clone(), admission.oversubscribed);
         wiring.first_on_host = admission.placement.first_on_host;
+        // CPUs may differ in speed, and a driver would blame a rank that always got the slow one.
+        let from_last = spec.variant.driver.is_some() && seed::derive([resources.visits]) % 2 == 1;
+        let working = if role == Part::IDLE { 0 } else { tasks.len() };
         wiring.cpus = match admission.oversubscribed {
-            true => group.cpus_among_working(if role == Part::IDLE { 0 } else { tasks.len() }),
+            true => group.cpus_among_working(working, from_last),
             false => admission.placement.cpus.clone(),
         };
         let checker = wiring.checking.then(|| match content {
