@@ -213,7 +213,9 @@ fn diagnose() {
 
 fn tails() {
     let ran = launch(2, "ping-pong --transport verbs --sizes 8,1K --json -").record();
-    for outcome in ran.results {
+    // By default only the smallest size is given the time that a slow device needs.
+    let asked = launch(2, "ping-pong --transport verbs --sizes 8,1K --histogram --json -").record();
+    for outcome in ran.results.into_iter().take(1).chain(asked.results) {
         let binned: u64 = outcome.histogram.iter().map(|bin| bin.operations).sum();
         assert_eq!(Some(binned), outcome.tail.map(|tail| tail.operations));
     }
