@@ -121,6 +121,22 @@ fn a_slow_link_has_a_tail_and_its_histogram_shows_the_late_messages() {
 }
 
 #[test]
+fn a_slow_link_that_changes_its_speed_still_has_a_tail() {
+    let lacks_tail = |&seed: &u64| {
+        let (mut random, mut latency, mut until) = (rand_mt::Mt64::new(seed), 0.0, 0.0);
+        let changing = move |it: Message| {
+            if it.time > until {
+                latency = [10e-6, 30e-6, 100e-6, 400e-6][random.random_range(0..4)];
+                until = it.time + random.random_range(0.001..0.03);
+            }
+            it.at(1e12, latency)
+        };
+        run(2, "ping-pong --sizes 1..16+1", changing).0.results.iter().any(|it| it.tail.is_none())
+    };
+    assert_eq!((0..4).filter(lacks_tail).collect_vec(), [0; 0]);
+}
+
+#[test]
 fn latency_is_half_a_round_trip_with_its_interval_and_tail() {
     let (record, seconds) = run(2, "ping-pong --sizes 8,100", |it| it.at(RATE, 2e-6));
     for outcome in &record.results {

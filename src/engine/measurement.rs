@@ -36,6 +36,8 @@ pub(super) struct Measurement<'a> {
     /// The seconds that the point may take, and that its visits have taken.
     pub allowance: f64,
     pub spent: f64,
+    /// The iterations that have been timed singly, as all ranks count them.
+    pub timed_singly: u64,
     pub evidence: Evidence,
     pub own: OwnSamples,
     pub role: Role,
@@ -86,6 +88,7 @@ impl<'a> Measurement<'a> {
             crosses_hosts: false,
             allowance: scope.step.sampling.max_time.map_or(f64::INFINITY, |it| it.as_secs_f64()),
             spent: 0.0,
+            timed_singly: 0,
             evidence: Evidence::new(capacity),
             own: OwnSamples::new(capacity),
             role: Role::default(),
@@ -156,6 +159,10 @@ impl<'a> Measurement<'a> {
         let before = visit.resources.clock;
         let (samples, findings) = visit.pass(pass)?;
         self.spent += samples.clock - before;
+        if matches!(pass.purpose, Purpose::Tail | Purpose::TimedWithTail) {
+            // A batch's first iteration may not be recorded.
+            self.timed_singly += samples.job.len() as u64 * (pass.count.max(2) - 1);
+        }
         self.evidence.total += samples.total;
         self.findings.merge(findings);
         Ok(samples)

@@ -116,7 +116,9 @@ fn wants_visit(point: &Measurement, budget: Budget, clock: f64, is_any_open: boo
     if let Some(reps) = point.spec.reps {
         return point.evidence.rounds.samples() < reps;
     }
-    let is_owed = point.evidence.rounds.medians().len() < MIN_ROUNDS || unwatched(point) > 0.0;
+    let is_owed = point.evidence.rounds.medians().len() < MIN_ROUNDS
+        || unwatched(point) > 0.0
+        || tail::is_owed(point);
     let has_own_time = point.scope.step.sampling.max_time.is_some();
     // The budget goes to the imprecise points; once there are none, to all, to watch for stalls.
     let is_wanted = match clock < budget.end {

@@ -36,11 +36,17 @@ pub(super) fn room(point: &Measurement) -> f64 {
     if is_affordable(point) { 2.0 * needed_seconds(point) } else { 0.0 }
 }
 
+/// Whether a tail is affordable and still lacks iterations. A round may time fewer than were planned,
+/// if the link changes its speed meanwhile.
+pub(super) fn is_owed(point: &Measurement) -> bool {
+    let can_be_had = !point.spec.variant.is_profiled || point.samples_give_tail();
+    can_be_had && point.timed_singly < MIN_TAIL_OPERATIONS && is_affordable(point)
+}
+
 /// The fewest samples of a round, so that the rounds give a tail if that is affordable.
 pub(super) fn fewest_samples(point: &Measurement) -> u64 {
     let in_round = MIN_TAIL_OPERATIONS.div_ceil(MIN_ROUNDS as u64);
-    let is_early = point.evidence.rounds.medians().len() < MIN_ROUNDS;
-    match point.samples_give_tail() && is_early && is_affordable(point) {
+    match point.samples_give_tail() && is_owed(point) {
         true => in_round.div_ceil(point.pace.batch.max(2) - 1),
         false => 1,
     }
@@ -58,6 +64,6 @@ pub(super) fn iterations(point: &Measurement, seconds: f64, samples: u64) -> Opt
     // With a limit on its time, a point may not get all its rounds.
     let visits = spec.reps.unwrap_or(rounds / 2).min(rounds / 2);
     let (needed, fitting) = (MIN_TAIL_OPERATIONS.div_ceil(visits), (seconds / 6.0 / each) as u64);
-    let is_early = (point.evidence.rounds.medians().len() as u64) <= visits;
+    let is_early = (point.evidence.rounds.medians().len() as u64) <= visits || is_owed(point);
     is_affordable(point).then_some(fitting.clamp(if is_early { needed } else { 1 }, most))
 }
