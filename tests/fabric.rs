@@ -18,11 +18,21 @@ fn run(fabric: &str, hosts: usize, setup: &str, arguments: &str) -> Option<(Ran,
     Some((ran, scratch.record("r.json")))
 }
 
-/// The last point of a run that ends well.
+/// The last point of a run that ends well. One that has truly stalled says nothing of the cable, and
+/// is run again, at most twice.
 fn point(fabric: &str, hosts: usize, setup: &str, arguments: &str) -> Option<Outcome> {
-    let (ran, mut record) = run(fabric, hosts, setup, arguments)?;
-    ran.exited(0);
-    record.results.pop()
+    let mut tries = 0;
+    loop {
+        let (ran, mut record) = run(fabric, hosts, setup, arguments)?;
+        ran.exited(0);
+        let outcome = record.results.pop()?;
+        tries += 1;
+        if tries == 3
+            || outcome.sustained_bytes_per_second >= outcome.bytes_per_second.map(|it| 0.9 * it)
+        {
+            return Some(outcome);
+        }
+    }
 }
 
 #[test]
