@@ -1,96 +1,16 @@
-//! The engine in one process, on a simulated network and clock, against known answers.
+//! A sweep's figures, its calibration, and when it stops.
 
-mod support;
-
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use itertools::Itertools;
 use rand::RngExt;
-use rankbench::pattern::{
-    About, Context, Driver, Engine, Headline, Load, Pattern, Registry, Request, Summary, Variant,
-    Windowing,
-};
-use rankbench::record::{Links, Outcome, Record, Suspect};
-use rankbench::schedule::Pairing;
-use rankbench::transport::Capability;
-use rankbench::transport::simulation::{self, Model, Passage};
-use rankbench::{Error, Result, clap, kernel};
-use support::assert_near;
+use rankbench::Error;
+use rankbench::record::Outcome;
+use rankbench::transport::simulation::Passage;
 
-/// Bytes a second, and seconds.
-const RATE: f64 = 10e6;
-const LATENCY: f64 = 50e-6;
-
-/// A message that gets onto its cable.
-#[derive(Clone, Copy)]
-struct Message {
-    from: usize,
-    to: usize,
-    len: usize,
-    time: f64,
-}
-
-impl Message {
-    fn at(self, rate: f64, latency: f64) -> Option<Passage> {
-        Some(Passage { busy: self.len as f64 / rate, latency })
-    }
-
-    fn plain(self) -> Option<Passage> {
-        self.at(RATE, LATENCY)
-    }
-}
-
-/// The cable that each sender uses, and what becomes of a message.
-struct Fabric<F>(fn(usize) -> usize, F);
-
-impl<F: FnMut(Message) -> Option<Passage> + Send + 'static> Model for Fabric<F> {
-    fn cable(&self, from: usize, _: usize) -> usize {
-        self.0(from)
-    }
-
-    fn passage(&mut self, from: usize, to: usize, len: usize, time: f64) -> Option<Passage> {
-        self.1(Message { from, to, len, time })
-    }
-}
-
-fn registry() -> Registry {
-    rankbench::patterns::built_in().with::<Loaded>().with::<Survivor>().only_on(&simulation::KIND)
-}
-
-/// The record, and the seconds that the job took.
-fn run_on(
-    ranks: usize,
-    model: impl Model,
-    registry: fn() -> Registry,
-    command: &str,
-) -> Result<(Record, f64)> {
-    let words = ["rankbench"].into_iter().chain(command.split(' ')).collect_vec();
-    let run = |control| {
-        let record = rankbench::cli::measure_on(&control, &registry(), &words)?;
-        Ok((record.unwrap_or_default(), control.now() as f64 / 1e9))
-    };
-    simulation::run(ranks, model, run).remove(0)
-}
-
-/// Each host has a cable of its own.
-fn run(
-    ranks: usize,
-    command: &str,
-    passage: impl FnMut(Message) -> Option<Passage> + Send + 'static,
-) -> (Record, f64) {
-    run_on(ranks, Fabric(|from| from, passage), registry, command).unwrap()
-}
-
-fn last(
-    ranks: usize,
-    command: &str,
-    passage: impl FnMut(Message) -> Option<Passage> + Send + 'static,
-) -> Outcome {
-    run(ranks, command, passage).0.results.pop().unwrap()
-}
+use crate::support::assert_near;
+use crate::{Fabric, LATENCY, Message, RATE, last, registry, run, run_on};
 
 fn resolved(outcome: &Outcome, name: &str) -> u64 {
     outcome.resolved[name].as_u64().unwrap()
@@ -205,39 +125,6 @@ fn a_link_that_is_dead_half_the_time_reads_half_and_fails_its_limit() {
 }
 
 #[test]
-fn a_very_slow_link_is_named_where_most_are_slower_than_the_best() {
-    let (record, _) = run(6, "all-pairs --sizes 16K --window 8", |it| match (it.from, it.to) {
-        (1, 4) => it.at(RATE / 20.0, LATENCY),
-        (from, to) if from / 3 != to / 3 => it.at(RATE * 0.7, LATENCY),
-        _ => it.plain(),
-    });
-    let blamed = record.suspects.iter().map(|it| it.hosts.clone()).collect_vec();
-    assert_eq!(blamed, [[1, 4].map(|rank| record.host(rank).to_owned())], "{:?}", record.suspects);
-}
-
-#[test]
-fn a_host_that_is_let_off_does_not_hide_its_very_slow_link() {
-    let (record, _) = run(4, "all-pairs --sizes 16K --window 8", |it| match (it.from, it.to) {
-        (1, 3) => it.at(RATE / 20.0, LATENCY),
-        (1, _) => it.at(RATE * 0.95, LATENCY),
-        _ => it.plain(),
-    });
-    let blamed = record.suspects.iter().map(|it| it.hosts.clone()).collect_vec();
-    assert_eq!(blamed, [[1, 3].map(|rank| record.host(rank).to_owned())], "{:?}", record.suspects);
-}
-
-#[test]
-fn a_receiver_that_was_held_up_does_not_read_above_its_cable() {
-    let mut random = rand_mt::Mt64::new(1);
-    let held_up = move |it: Message| {
-        it.at(RATE, if it.len > 1000 && random.random_ratio(1, 25) { 8e-3 } else { LATENCY })
-    };
-    let hosts = last(24, "diagnose", held_up).diagnosis.unwrap().hosts;
-    let best = hosts.iter().filter_map(|it| it.bytes_per_second).reduce(f64::max);
-    assert_near(best, RATE, [0.97, 1.005]);
-}
-
-#[test]
 fn a_judged_point_is_watched_and_a_miss_is_measured_again() {
     let (record, _) = run(2, "bandwidth --sizes 4K,8K,16K --limit rate>1", Message::plain);
     assert!(record.results.iter().all(|it| it.timed_seconds.unwrap() >= 0.5));
@@ -327,139 +214,4 @@ fn a_pattern_runs_on_the_first_ranks() {
     assert_eq!(senders.load(Relaxed), 0b1111);
     let too_many = run_on(3, Fabric(|from| from, Message::plain), registry, "ping-pong --ranks 4");
     assert!(matches!(too_many, Err(Error::Refused(why)) if why.contains("first 4 ranks")));
-}
-
-const ABOUT: About = About {
-    name: "",
-    summary: "",
-    timed: "",
-    example: "",
-    sizes: "4K",
-    needs: Capability::Messaging,
-};
-
-/// Rank 0 streams to rank 3, alone and then while rank 1 streams to rank 2.
-#[derive(clap::Args)]
-struct Loaded {
-    #[command(flatten)]
-    windowing: Windowing,
-}
-
-impl Pattern for Loaded {
-    const ABOUT: About = About { name: "loaded", ..ABOUT };
-
-    fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
-        let stream = Variant::new(Headline::Rate, |point| {
-            Ok(kernel::stream(point, Pairing::Halves.partner(point.world, 0)?, 1, false))
-        });
-        let stream = self.windowing.apply(context, vec![stream])?.remove(0);
-        let load =
-            Load { variant: stream.clone(), size: 4096, ranks: Box::new(|_, _| Ok(vec![1, 2])) };
-        Ok(vec![stream.beside(Rc::new(load))])
-    }
-}
-
-#[test]
-fn load_runs_while_a_group_is_timed_and_is_not_counted() {
-    let loaded = |cable: fn(usize) -> usize| {
-        run_on(4, Fabric(cable, Message::plain), registry, "loaded --window 16")
-            .unwrap()
-            .0
-            .results
-            .remove(0)
-    };
-    let (apart, shared) = (loaded(|from| from), loaded(|from| from.max(1)));
-    assert_near(apart.sustained_bytes_per_second, RATE, [0.98, 1.0]);
-    // No sample had the cable to itself.
-    assert_near(shared.sustained_bytes_per_second, RATE / 2.0, [0.98, 1.03]);
-    assert_near(Some(4096.0 / shared.time.unwrap().min), RATE / 2.0, [0.98, 1.03]);
-    let parts = shared.per_rank.iter().map(|it| (it.rank, &it.role[..], &it.peers[..]));
-    assert_eq!(
-        parts.collect_vec(),
-        [(0, "sender", &[3][..]), (1, "load", &[]), (2, "load", &[]), (3, "receiver", &[0])]
-    );
-    assert_eq!(shared.messages, shared.per_rank[0].messages);
-}
-
-/// Measures the neighbours' links, and again without any that have failed.
-#[derive(clap::Args)]
-struct Survivor {}
-
-impl Pattern for Survivor {
-    const ABOUT: About = About { name: "survivor", ..ABOUT };
-
-    fn variants(&self, _: &Context) -> Result<Vec<Variant>> {
-        let variant = Variant::new(Headline::Latency { legs: 2 }, |point| {
-            Ok(kernel::ping_pong(point, point.assigned, 1))
-        });
-        Ok(vec![variant.driven_by(Self {})])
-    }
-}
-
-impl Driver for Survivor {
-    fn links(&self) -> Links {
-        Links::All
-    }
-
-    fn drive(&self, engine: &mut dyn Engine) -> Result<Summary> {
-        let (world, timeout) = (engine.brief().world, Some(Duration::from_millis(100)));
-        let (mut partner, mut suspects) = (Pairing::Neighbours.partner(world, 0)?, vec![]);
-        loop {
-            match engine.measure(Request { partner, seconds: 0.1, timeout }) {
-                Err(Error::Link(failure)) => {
-                    partner =
-                        partner.filter(|_| !failure.links.as_flattened().contains(&world.rank));
-                    let hosts =
-                        failure.links.as_flattened().iter().sorted().dedup().map(usize::to_string);
-                    suspects.push(Suspect {
-                        hosts: hosts.collect(),
-                        reason: failure.text.into(),
-                        ..Suspect::default()
-                    });
-                }
-                measured => {
-                    let links = measured?.links;
-                    let times = links.iter().map(|link| link.time).collect();
-                    return Ok(Summary { times, links, suspects, ..Summary::default() });
-                }
-            }
-        }
-    }
-}
-
-#[test]
-fn a_driver_goes_on_without_a_link_that_fails() {
-    // From the start, and in the middle of the samples.
-    for cut in [0.0, 0.05] {
-        let (record, _) =
-            run(6, "survivor", move |it| it.plain().filter(|_| it.from != 3 || it.time < cut));
-        assert_eq!(record.suspects.iter().map(|it| it.hosts.join(" ")).collect_vec(), ["2 3"]);
-        assert!(record.suspects[0].reason.contains("made no progress for 100ms"));
-        let outcome = &record.results[0];
-        assert_eq!(outcome.links.iter().map(|it| [it.from, it.to]).collect_vec(), [[0, 1], [4, 5]]);
-        assert_near(Some(outcome.time.unwrap().median), LATENCY + 4096.0 / RATE, [0.999, 1.001]);
-        assert!(record.complete && outcome.verified);
-    }
-}
-
-#[derive(clap::Args)]
-struct WholeTrips {}
-
-impl Pattern for WholeTrips {
-    const ABOUT: About = About { name: "ping-pong", sizes: "0", ..ABOUT };
-
-    fn variants(&self, _: &Context) -> Result<Vec<Variant>> {
-        Ok(vec![Variant::new(Headline::Latency { legs: 1 }, |point| {
-            Ok(kernel::ping_pong(point, Pairing::Halves.partner(point.world, 0)?, 1))
-        })])
-    }
-}
-
-#[test]
-fn an_outside_pattern_replaces_the_built_in_one_of_its_name() {
-    let replaced = || registry().with::<WholeTrips>();
-    assert_eq!(replaced().patterns().count(), registry().patterns().count());
-    let (record, _) =
-        run_on(2, Fabric(|from| from, Message::plain), replaced, "ping-pong").unwrap();
-    assert_near(Some(record.results[0].time.unwrap().median), 2.0 * LATENCY, [0.999, 1.001]);
 }
