@@ -2,7 +2,8 @@
 
 mod support;
 
-use support::fat_tree::{Score, campaign};
+use rankbench::record::Direction;
+use support::fat_tree::{Design, FatTree, Fault, Routing, Score, campaign};
 
 #[track_caller]
 fn assert_right(score: &Score) {
@@ -29,4 +30,27 @@ fn a_thousand_hosts_take_few_rounds() {
 #[test]
 fn four_thousand_hosts_are_diagnosed() {
     assert_right(&campaign(4096, 9..12));
+}
+
+#[test]
+fn lost_packets_do_not_hide_a_thin_uplink() {
+    let design = Design {
+        hosts: 16,
+        leaf: 4,
+        is_uneven: true,
+        oversubscription: 2,
+        routing: Routing::Adaptive,
+        rails: 1,
+        has_topology: true,
+    };
+    let is_found = |&seed: &u64| {
+        let mut tree = FatTree::new(design, seed);
+        let leaf = (0..4).max_by_key(|&it| tree.hosts_on(it).len()).unwrap();
+        let (share, direction) = (0.6, Direction::Out);
+        tree.faults.push((0, Fault::Thin { leaf, share, direction, lacks_cables: false }));
+        tree.mishaps = 0.03;
+        tree.diagnose().1.iter().map(|it| it.hosts.len()).eq([tree.hosts_on(leaf).len()])
+    };
+    let found = (0..400).filter(is_found).count();
+    assert!(found >= 390, "{found} of 400");
 }

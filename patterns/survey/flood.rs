@@ -6,11 +6,15 @@
 
 use std::sync::{Arc, OnceLock};
 
-use rankbench::Result;
+use itertools::Itertools;
 use rankbench::pattern::Kernel;
 use rankbench::transport::{Endpoint, Link};
+use rankbench::{Result, stats};
 
 use super::pace::{Pace, Timing};
+
+/// The timed part may start after any of so many windows.
+const STARTS: usize = 5;
 
 /// A rank's flow out, its flow in, or both.
 pub struct Flood {
@@ -18,6 +22,8 @@ pub struct Flood {
     pub inward: Option<Link>,
     pub pace: Pace,
     pub timing: Arc<OnceLock<Timing>>,
+    /// The seconds for which it sent.
+    pub sent: Arc<OnceLock<f64>>,
 }
 
 struct Sender {
@@ -28,13 +34,23 @@ struct Sender {
 struct Receiver {
     link: Link,
     start: u64,
-    /// When the warm-up ended, how many windows have come since, and when the last did.
-    warm: Option<u64>,
+    /// When the warm-up ended and the next windows came, and how many have come since the warm-up.
+    starts: Vec<u64>,
     windows: usize,
-    /// With those of the warm-up.
-    all_windows: usize,
     is_last: bool,
     end: Option<u64>,
+}
+
+fn seconds(from: u64, to: u64) -> f64 {
+    (to - from) as f64 / 1e9
+}
+
+/// The seconds of a window. A start that was seen late has data behind it that came before it, and
+/// would seem to take no time; the later starts have not.
+fn window_time(starts: &[u64], windows: usize, end: u64) -> f64 {
+    let since = |(&start, windows)| seconds(start, end) / windows as f64;
+    let times = starts.iter().zip((1..=windows).rev()).map(since).collect_vec();
+    stats::median(&times).map_or(0.0, |usual| usual.max(times[0]))
 }
 
 impl Sender {
@@ -63,18 +79,17 @@ impl Sender {
 impl Receiver {
     fn start(port: &mut impl Endpoint, link: Link, pace: Pace) -> Result<Self> {
         port.post_receives(link, pace.window, pace.size)?;
-        let (warm, windows, all_windows, is_last, end) = Default::default();
-        Ok(Self { link, start: port.now(), warm, windows, all_windows, is_last, end })
+        let starts = Vec::with_capacity(STARTS);
+        Ok(Self { link, start: port.now(), starts, windows: 0, is_last: false, end: None })
     }
 
     /// Gives the timing once it is done.
     fn poll(&mut self, port: &mut impl Endpoint, pace: Pace) -> Result<Option<Timing>> {
-        let seconds = |from: u64, to: u64| (to - from) as f64 / 1e9;
-        if let Some((warm, end)) = self.warm.zip(self.end) {
+        if let Some(end) = self.end {
             if !port.try_reap_sends(self.link)? {
                 return Ok(None);
             }
-            let message = seconds(warm, end) / (self.windows * pace.window) as f64;
+            let message = window_time(&self.starts, self.windows, end) / pace.window as f64;
             let timing =
                 Timing { message, trip: seconds(end, port.now()), whole: seconds(self.start, end) };
             return port.acknowledge(self.link).map(|()| Some(timing));
@@ -84,21 +99,17 @@ impl Receiver {
         }
         let now = port.now();
         let taken = seconds(self.start, now);
-        self.all_windows += 1;
-        // If the warm-up's end was seen late, this window came before it, and would seem to take no time.
-        let is_backlog = |warm: &mut u64| {
-            let is_early = self.windows == 0 && !self.is_last && taken < pace.seconds / 2.0;
-            is_early && seconds(*warm, now) < 0.5 * taken / self.all_windows as f64
-        };
-        self.warm.take_if(is_backlog);
-        self.windows += usize::from(self.warm.is_some());
+        let is_warm = !self.starts.is_empty();
+        self.windows += usize::from(is_warm);
         if self.is_last {
             self.end = Some(now);
             port.post_sends(self.link, 1, || 0)?;
             port.expect_acknowledgement(self.link)?;
         } else {
-            self.is_last = self.warm.is_some() && taken >= pace.seconds;
-            self.warm = self.warm.or((taken >= pace.seconds / 8.0).then_some(now));
+            self.is_last = is_warm && taken >= pace.seconds;
+            if taken >= pace.seconds / 8.0 && self.starts.len() < STARTS {
+                self.starts.push(now);
+            }
             port.post_receives(self.link, pace.window, pace.size)?;
             if !self.is_last {
                 port.acknowledge(self.link)?;
@@ -110,13 +121,14 @@ impl Receiver {
 
 impl Kernel for Flood {
     fn run(&mut self, port: &mut impl Endpoint, _: u64) -> Result<()> {
-        let pace = self.pace;
+        let (pace, start) = (self.pace, port.now());
         let mut receiver = self.inward.map(|it| Receiver::start(port, it, pace)).transpose()?;
         let mut sender = self.out.map(|it| Sender::start(port, it, pace)).transpose()?;
         while sender.is_some() || receiver.is_some() {
             if let Some(own) = &mut sender
                 && own.is_done(port, pace)?
             {
+                self.sent.get_or_init(|| seconds(start, port.now()));
                 sender = None;
             }
             if let Some(own) = &mut receiver
@@ -128,5 +140,18 @@ impl Kernel for Flood {
             port.relax();
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_that_was_seen_late_does_not_count_and_a_stall_after_it_does() {
+        let time = |starts: [u64; STARTS], end| (window_time(&starts, 20, end) * 1e9).round();
+        assert_eq!(time([40, 100, 200, 300, 400], 2000), 100.0);
+        assert_eq!(time([190, 191, 200, 300, 400], 2000), 100.0);
+        assert_eq!(time([0, 2100, 2200, 2300, 2400], 4000), 200.0);
     }
 }

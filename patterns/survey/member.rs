@@ -42,6 +42,8 @@ pub enum Order {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Report {
     pub timing: Option<Timing>,
+    /// The seconds for which its flow out ran.
+    pub sent: Option<f64>,
     /// Sent, and sent again.
     pub packets: [u64; 2],
 }
@@ -70,14 +72,14 @@ pub fn run(
         own_ends.filter(|end| end.0 != control.rank).map(|end| Peer::with(end.0, 0)).collect_vec();
     let ([sends, receives], pace @ Pace { size, window, seconds }) =
         (own.map(|it| it.is_some()), paces[pace]);
-    let timing = Arc::new(OnceLock::new());
-    let shared = timing.clone();
+    let (timing, sent) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
+    let shared = (timing.clone(), sent.clone());
     let cast = move |point: &Point| {
-        let (peers, timing) = (peers.clone(), shared.clone());
+        let (peers, (timing, sent)) = (peers.clone(), shared.clone());
         let (out, inward) = (sends.then_some(0), receives.then_some(usize::from(sends)));
         let task = match measure {
             _ if peers.is_empty() => return Ok(Part::idle(point)),
-            Measure::Rate => Task::new(peers, Flood { out, inward, pace, timing }),
+            Measure::Rate => Task::new(peers, Flood { out, inward, pace, timing, sent }),
             Measure::Latency => Task::new(
                 peers,
                 Trips { trips: PingPong { leads: sends, lengths: size, inbox: size }, timing },
@@ -103,7 +105,11 @@ pub fn run(
     despite_dead_links(engine.try_out(trial))?;
     let after = packets();
     let packets = [0, 1].map(|at| after[at].saturating_sub(before[at]));
-    Ok(control.gather(&Report { timing: timing.get().copied(), packets }))
+    Ok(control.gather(&Report {
+        timing: timing.get().copied(),
+        sent: sent.get().copied(),
+        packets,
+    }))
 }
 
 /// Gives rank 0, for every rank, the ranks from which nothing came.

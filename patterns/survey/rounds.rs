@@ -105,7 +105,8 @@ impl Fabric for Survey<'_, '_> {
                 self.summary.links.is_empty(),
             )?;
             for (at, [sender, receiver]) in wave.into_iter().zip(reports) {
-                let (piece, size) = (self.paces[&self.rail(flows[at])].size, self.brief.size);
+                let Pace { size: piece, seconds, .. } = self.paces[&self.rail(flows[at])];
+                let size = self.brief.size;
                 let part = if piece == size { 1.0 } else { piece as f64 / size as f64 };
                 let timer = if self.brief.measure == Measure::Rate { receiver } else { sender };
                 let rate = timer.timing.map_or(0.0, |it| part / it.message);
@@ -113,9 +114,13 @@ impl Fabric for Survey<'_, '_> {
                     let failures = self.failures.entry(port).or_default();
                     *failures = if rate > 0.0 { 0 } else { *failures + 1 };
                 }
+                // Its ends stop together, so their times differ by as much as their starts did.
+                let apart =
+                    sender.sent.zip(timer.timing).map(|(sent, it)| sent - it.whole - it.trip);
                 readings[at] = Reading {
                     rate,
                     seconds: timer.timing.map_or(0.0, |it| it.whole),
+                    is_late: apart.is_some_and(|it| it.abs() > seconds / 2.0),
                     packets: sender.packets[0],
                     resent: sender.packets[1],
                 };

@@ -12,6 +12,8 @@ pub struct Reading {
     pub rate: f64,
     /// How long it ran. One that is held back ends its last window after the others.
     pub seconds: f64,
+    /// Whether one of its ends started late, as when the signal to start was lost on its way.
+    pub is_late: bool,
     /// The packets that the sender sent, and sent again. Zero where that is not counted.
     pub packets: u64,
     pub resent: u64,

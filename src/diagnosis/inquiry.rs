@@ -170,7 +170,11 @@ impl<'a> Inquiry<'a> {
 
     /// The same, where they are meant to load the fabric.
     pub async fn load(&mut self, flows: &[Flow]) -> Vec<Reading> {
-        let readings = self.read(flows, false).await;
+        let mut readings = self.read(flows, false).await;
+        // Flows that took turns would seem to have shared more than there is.
+        if readings.iter().any(|it| it.is_late) {
+            readings = self.read(flows, false).await;
+        }
         for (&[from, to], reading) in flows.iter().zip(&readings) {
             self.end_mut(from, Side::Out).loaded.push(reading.rate);
             self.end_mut(to, Side::In).loaded.push(reading.rate);

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::fabric::{Reading, total};
 use super::findings::{Part, Side, Symptom};
 use super::inquiry::Inquiry;
-use super::norm::{FAULTY, mean};
+use super::norm::{FAULTY, mean, median};
 
 /// An uplink is thin if it carries under the first share of what its like do, and never the second.
 /// Routing wastes a different part of it in each try, but no try can exceed it.
@@ -16,6 +16,8 @@ const TRIES: [(f64, usize); 3] = [(0.4, 4), (0.7, 10), (FULL, 16)];
 const MOST_TRIES: usize = 24;
 /// Unless all leaves agree, so many samples say what is usual.
 const SAMPLES: usize = 16;
+/// In a try under this share of a leaf's median, a flow has waited for a lost packet.
+const STALLED: f64 = 0.4;
 
 /// What a leaf carried while all its ports ran flows to other leaves.
 struct Sample {
@@ -77,7 +79,9 @@ fn compare(leaves: &[Leaf], low: &[[bool; 2]], host: f64) -> Vec<[Standing; 2]> 
         for (leaf, standing) in leaves.iter().zip(&mut all) {
             let fair = leaf.samples[side as usize].iter().filter(is_fair).collect_vec();
             let Some(flows) = fair.iter().map(|it| it.flows).min() else { continue };
-            let totals = fair.iter().map(|it| it.total).collect_vec();
+            let mut totals = fair.iter().map(|it| it.total).collect_vec();
+            let least = STALLED * median(&totals);
+            totals.retain(|&it| it >= least);
             let best = totals.iter().copied().fold(0.0, f64::max);
             standing[side as usize] =
                 Standing { tries: totals.len(), flows, rate: mean(&totals), best, usual: 0.0 };
@@ -223,7 +227,7 @@ impl Inquiry<'_> {
             );
         }
         let margin = if self.norm.is_steady() { 1.0 } else { self.norm.gap() };
-        margin * if mean(&shares) < THIN { mean(&shares) } else { 1.0 }
+        margin * if median(&shares) < THIN { median(&shares) } else { 1.0 }
     }
 
     /// Loads the first leaves in `order` that hold a quarter of the ports, so that their flows are

@@ -65,6 +65,8 @@ pub enum Fault {
 pub struct FatTree {
     pub design: Design,
     pub faults: Vec<(usize, Fault)>,
+    /// The chance that a lost packet stalls one flow of a round, and that it holds back half of them.
+    pub mishaps: f64,
     /// Each host's leaf, and its place there. Hosts are listed in any order.
     places: Vec<(usize, usize)>,
     random: Mt64,
@@ -94,7 +96,7 @@ impl FatTree {
         }
         places.truncate(design.hosts);
         places.shuffle(&mut random);
-        Self { design, faults: vec![], places, random }
+        Self { design, faults: vec![], mishaps: 0.0, places, random }
     }
 
     pub fn hosts_on(&self, leaf: usize) -> Vec<usize> {
@@ -267,18 +269,21 @@ impl Fabric for FatTree {
                 && flows.iter().all(|&it| self.passes(it, true))
         );
         let mut readings = vec![];
-        for flows in flows
-            .chunk_by(|a, b| a[0] / self.design.hosts == b[0] / self.design.hosts)
-            .collect_vec()
-        {
+        let [is_stalled, is_late] =
+            [(); 2].map(|()| self.mishaps > 0.0 && self.random.random_bool(self.mishaps));
+        let together = if is_late { flows.len().div_ceil(2) } else { flows.len() };
+        let rails = flows.chunk_by(|a, b| a[0] / self.design.hosts == b[0] / self.design.hosts);
+        for flows in rails.flat_map(|it| it.chunks(together)).collect_vec() {
             for (flow, rate) in flows.iter().zip(self.rates(flows)) {
                 let loses = |(fault, end): (Fault, usize)| matches!(fault, Fault::Lossy { host, direction } if host == flow[end] % self.design.hosts && affects(direction, end));
                 let is_lossy = self.faults_on(flow[0]).cartesian_product(0..2).any(loses);
                 let rate =
                     rate * (1.0 + NOISE * self.random.sample::<f64, _>(rand_distr::StandardNormal));
+                let seconds = if is_stalled && readings.is_empty() { 4.0 } else { 1.0 };
                 readings.push(Reading {
-                    rate,
-                    seconds: 1.0,
+                    rate: rate / seconds,
+                    seconds,
+                    is_late,
                     packets: PACKETS,
                     resent: if is_lossy { PACKETS / 100 } else { 0 },
                 });
