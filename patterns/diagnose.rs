@@ -1,15 +1,14 @@
 use std::path::Path;
 use std::rc::Rc;
 
-use itertools::Itertools;
 use rankbench::pattern::{
     About, Context, Driver, Engine, Headline, Pattern, Summary, Variant, Windowing, World,
 };
 use rankbench::record::{Links, Measure};
 use rankbench::transport::Capability;
-use rankbench::{Result, clap, diagnosis, kernel, options, refused};
+use rankbench::{Result, clap, kernel, options};
 
-use super::survey::{Common, Survey, TopologyOption};
+use super::survey::{Common, TopologyOption};
 
 #[derive(clap::Args)]
 pub struct Diagnose {
@@ -69,22 +68,10 @@ impl Driver for EveryHost {
     }
 
     fn check(&self, world: &World, _: u64) -> Result<()> {
-        if world.hosts.iter().all_equal() {
-            return Err(refused!(
-                "diagnose needs two hosts; use a hostfile and `mpirun --map-by node`, or all-pairs within a host"
-            ));
-        }
-        self.0.layout.check(world)
+        self.0.check_hosts(world, "diagnose", "all-pairs")
     }
 
     fn drive(&self, engine: &mut dyn Engine) -> Result<Summary> {
-        let Common { layout, memory } = &*self.0;
-        let mut survey = Survey::new(engine, layout, true)?;
-        survey.reach(memory, |site| {
-            let (pairs, note) = diagnosis::neighbours(site);
-            site.notes.extend(note);
-            pairs
-        })?;
-        survey.conclude()
+        self.0.survey_hosts(engine)?.conclude()
     }
 }

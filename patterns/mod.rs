@@ -7,16 +7,19 @@ mod collectives;
 mod diagnose;
 mod fan_in;
 mod fan_out;
+mod loads;
 mod one_sided;
 mod ping_pong;
 mod probe;
+mod random_ring;
 mod registration;
 mod scatter_gather;
+mod soak;
 mod survey;
 
 use rankbench::pattern::Registry;
 
-/// Every built-in pattern, in the order of `rankbench list`.
+/// Every built-in pattern, in the order of `rankbench list`, and every kind of load.
 pub fn built_in() -> Registry {
     Registry::default()
         .with::<ping_pong::PingPong>()
@@ -27,6 +30,8 @@ pub fn built_in() -> Registry {
         .with::<diagnose::Diagnose>()
         .with::<all_pairs::AllPairs>()
         .with::<bisection::Bisection>()
+        .with::<random_ring::RandomRing>()
+        .with::<soak::Soak>()
         .with::<one_sided::Write>()
         .with::<one_sided::Read>()
         .with::<one_sided::Cas>()
@@ -42,4 +47,8 @@ pub fn built_in() -> Registry {
         .with::<collectives::AllGather>()
         .with::<collectives::ReduceScatter>()
         .with::<collectives::AllToAll>()
+        .with_load::<loads::Incast>("incast")
+        .with_load::<loads::AllToAll>("alltoall")
+        .with_load::<one_sided::Write>("put-incast")
+        .with_load::<one_sided::Read>("get-broadcast")
 }

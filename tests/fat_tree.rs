@@ -3,7 +3,7 @@
 mod support;
 
 use rankbench::record::Direction;
-use support::fat_tree::{Design, FatTree, Fault, Routing, Score, campaign};
+use support::fat_tree::{Design, FatTree, Fault, Routing, Score, campaign, soak_campaign};
 
 #[track_caller]
 fn assert_right(score: &Score) {
@@ -53,4 +53,16 @@ fn lost_packets_do_not_hide_a_thin_uplink() {
     };
     let found = (0..400).filter(is_found).count();
     assert!(found >= 390, "{found} of 400");
+}
+
+#[test]
+fn a_burn_in_blames_a_flaky_host_and_no_fabric_for_its_design() {
+    // Where collisions cut flows to an eighth, a host at a tenth does not stand out.
+    for (hosts, designs, least) in [(8, 108, 108), (16, 108, 108), (128, 18, 16)] {
+        let [found, wrong, false_alarms] = soak_campaign(hosts, 0..designs);
+        assert!(
+            found >= least && wrong + false_alarms == 0,
+            "{hosts} hosts: {found}, {wrong}, {false_alarms}"
+        );
+    }
 }

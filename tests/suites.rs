@@ -76,6 +76,18 @@ fn a_dry_run_refuses_what_no_job_could_run() {
         ("ping-pong --sizes 8,2G", "beyond MPI's limit"),
         ("scatter-gather --sizes 128M --chunks 32", "beyond MPI's limit"),
         ("cas --sizes 16", "8 bytes"),
+        ("ping-pong --interval 2s", "goes with --duration"),
+        ("ping-pong --duration 1m --reps 3", "without a pause"),
+        ("ping-pong --duration 1m --interval 1ms", "50ms or more"),
+        ("bisection --duration 1m", "use soak"),
+        (
+            "ping-pong --load outcast",
+            "any of none, incast, alltoall, put-incast, get-broadcast, all",
+        ),
+        ("ping-pong --load-share 50%", "go with --load"),
+        ("ping-pong --load incast --load-share 100%", "under 100%"),
+        ("ping-pong --load get-broadcast --transport tcp", "which tcp lacks"),
+        ("ping-pong --limit 'impact < 2'", "matches no result"),
         ("bandwidth --histogram", "is of a latency"),
         ("allreduce --sizes 3", "multiple of 4"),
         ("write --region 1K --sizes 4K", "--region 4096"),
@@ -84,6 +96,10 @@ fn a_dry_run_refuses_what_no_job_could_run() {
     }
     dry_run("fan-in --receivers 5000 --receiver-mode processes").exited(0);
     dry_run("all-pairs --per-host").exited(0);
+    dry_run("suite soak --duration 2H").exited(0).prints(&["at most 7200 s"]);
+    dry_run("barrier --load ' Put_Incast, all-to-all'")
+        .exited(0)
+        .prints(&["(load=none)", "3 points"]);
 }
 
 #[test]
@@ -199,8 +215,8 @@ fn completions_and_the_manual_page_know_the_patterns() {
 fn every_pattern_runs_on_128_ranks() {
     let registry = rankbench::patterns::built_in();
     let patterns = registry.patterns().filter(|about| about.needs != Capability::Registration);
-    // It needs two hosts; all-pairs runs the same survey.
-    let patterns = patterns.filter(|about| about.name != "diagnose");
+    // These need two hosts; all-pairs runs the same survey.
+    let patterns = patterns.filter(|about| !["diagnose", "soak"].contains(&about.name));
     let step = |name| {
         let options = match name {
             "barrier" | "cas" | "fetch-add" => "",

@@ -1,20 +1,12 @@
 //! What the ports' counters add to a verdict.
 
 use itertools::Itertools;
-use rankbench::host::ports::{DAMAGE, FLAPS};
+use rankbench::host::ports::{DAMAGE, has_flapped, used};
 use rankbench::record::{Direction, PortCounters, Suspect, SuspectKind};
 use rankbench::units::{counted, some_of};
 
 /// A sound cable damages a frame now and then.
 const FEWEST_DAMAGED: u64 = 10;
-
-/// An adapter that carried under this share of what its host's busiest did was not measured.
-const USED: f64 = 0.02;
-
-fn used(counters: &[PortCounters]) -> Vec<&PortCounters> {
-    let busiest = counters.iter().map(|it| (&it.host, it.bytes)).into_grouping_map().max();
-    counters.iter().filter(|it| it.bytes as f64 > USED * busiest[&it.host] as f64).collect()
-}
 
 /// Which adapters really carried the bytes.
 pub fn carriers(counters: &[PortCounters]) -> Option<String> {
@@ -27,11 +19,9 @@ pub fn carriers(counters: &[PortCounters]) -> Option<String> {
 /// Adds what a suspect host's adapters counted, and suspects for links that dropped or did damage.
 pub fn weigh(suspects: &mut Vec<Suspect>, counters: &[PortCounters]) {
     for port in used(counters).into_iter().filter(|it| !it.rises.is_empty()) {
-        let rises = some_of(port.rises.iter().map(|(name, count)| format!("{count} {name}")));
-        let evidence = format!("{} counted {rises}", port.adapter);
+        let evidence = format!("{} counted {}", port.adapter, port.words());
         let rise = |name: &&str| port.rises.get(*name).copied().unwrap_or(0);
-        let is_bad = FLAPS.iter().any(|it| rise(it) > 0)
-            || DAMAGE.iter().any(|it| rise(it) >= FEWEST_DAMAGED);
+        let is_bad = has_flapped(port) || DAMAGE.iter().any(|it| rise(it) >= FEWEST_DAMAGED);
         match suspects
             .iter_mut()
             .find(|it| it.hosts == [port.host.as_str()] && it.kind == Some(SuspectKind::Host))

@@ -7,8 +7,8 @@
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
-use rankbench::pattern::Kernel;
-use rankbench::transport::{Endpoint, Link};
+use rankbench::pattern::{Kernel, leftovers};
+use rankbench::transport::{Endpoint, Link, Tally};
 use rankbench::{Result, stats};
 
 use super::pace::{Pace, Timing};
@@ -79,8 +79,9 @@ impl Sender {
 impl Receiver {
     fn start(port: &mut impl Endpoint, link: Link, pace: Pace) -> Result<Self> {
         port.post_receives(link, pace.window, pace.size)?;
-        let starts = Vec::with_capacity(STARTS);
-        Ok(Self { link, start: port.now(), starts, windows: 0, is_last: false, end: None })
+        let (start, mut starts) = (port.now(), Vec::with_capacity(STARTS));
+        starts.extend((pace.warm_up == 0.0).then_some(start));
+        Ok(Self { link, start, starts, windows: 0, is_last: false, end: None })
     }
 
     /// Gives the timing once it is done.
@@ -107,7 +108,7 @@ impl Receiver {
             port.expect_acknowledgement(self.link)?;
         } else {
             self.is_last = is_warm && taken >= pace.seconds;
-            if taken >= pace.seconds / 8.0 && self.starts.len() < STARTS {
+            if taken >= pace.warm_up * pace.seconds && self.starts.len() < STARTS {
                 self.starts.push(now);
             }
             port.post_receives(self.link, pace.window, pace.size)?;
@@ -140,6 +141,17 @@ impl Kernel for Flood {
             port.relax();
         }
         Ok(())
+    }
+
+    /// A sender has also received an empty message.
+    fn check_leftovers(
+        &mut self,
+        port: &mut impl Endpoint,
+        byte: u8,
+        landed: Tally,
+    ) -> Result<u64> {
+        let landed = Tally { received: landed.received - u64::from(self.out.is_some()), ..landed };
+        leftovers::check(port.landing_buffers(), landed, |found| found == byte)
     }
 }
 

@@ -70,6 +70,9 @@ impl<'a, 'b> Survey<'a, 'b> {
                     _ = member::greet(self.engine, &pairs, size, timeout)?
                 }
                 Order::Save => self.engine.save_now(&self.summary)?,
+                Order::EndInterval => {
+                    self.engine.end_interval(&self.summary, Default::default())?
+                }
                 Order::Finish => return Ok(()),
             }
         }
@@ -97,7 +100,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         Figures { measure: self.brief.measure, size: self.brief.size }
     }
 
-    fn blame(&mut self, findings: &[Finding]) {
+    pub(super) fn blame(&mut self, findings: &[Finding]) {
         self.summary.suspects =
             diagnosis::suspects(&self.site, &[&self.dead, findings].concat(), self.figures());
     }
@@ -111,20 +114,26 @@ impl<'a, 'b> Survey<'a, 'b> {
     /// Diagnoses the site, and judges the links in the summary, whose ends are ports.
     pub fn conclude(mut self) -> Result<Summary> {
         self.lead(Self::diagnose)?;
+        Ok(self.with_evidence())
+    }
+
+    /// The summary, with what the ports have counted since the survey began. All ranks call this.
+    pub(super) fn with_evidence(mut self) -> Summary {
         let Brief { control, measure, .. } = self.brief;
         let rises = self.counts.map(|before| Counts::read().since(&before, &control.host));
         let counters = control.gather(&rises.unwrap_or_default()).concat();
+        let has_flows = measure == Measure::Rate && !self.paces.is_empty();
         if let Some(diagnosis) = self
             .summary
             .diagnosis
             .as_mut()
-            .filter(|it| measure == Measure::Rate && !it.hosts.is_empty())
+            .filter(|it| has_flows && (self.brief.period.is_some() || !it.hosts.is_empty()))
         {
             evidence::weigh(&mut self.summary.suspects, &counters);
             diagnosis.notes.splice(..0, evidence::carriers(&counters));
             diagnosis.counters = counters;
         }
-        Ok(self.summary)
+        self.summary
     }
 
     fn diagnose(&mut self) -> Result<()> {

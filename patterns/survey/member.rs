@@ -35,6 +35,7 @@ pub enum Order {
         timeout: Duration,
     },
     Save,
+    EndInterval,
     Finish,
 }
 
@@ -70,7 +71,7 @@ pub fn run(
     let adapter = own_ends.clone().find(|end| end.0 == control.rank).and_then(|end| end.1);
     let peers =
         own_ends.filter(|end| end.0 != control.rank).map(|end| Peer::with(end.0, 0)).collect_vec();
-    let ([sends, receives], pace @ Pace { size, window, seconds }) =
+    let ([sends, receives], pace @ Pace { size, window, seconds, .. }) =
         (own.map(|it| it.is_some()), paces[pace]);
     let (timing, sent) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
     let shared = (timing.clone(), sent.clone());

@@ -23,6 +23,8 @@ pub struct Pace {
     pub size: usize,
     pub window: usize,
     pub seconds: f64,
+    /// The share of those that is not timed.
+    pub warm_up: f64,
 }
 
 impl Pace {
@@ -32,6 +34,7 @@ impl Pace {
             size,
             window: window.unwrap_or(((256 << 10) / size.max(1)).clamp(1, 64)),
             seconds: 0.02,
+            warm_up: 0.125,
         }
     }
 
@@ -48,7 +51,7 @@ impl Pace {
         let lasts = each * window as f64 + best.trip;
         let seconds =
             (20.0 * lasts).clamp(0.04, 0.09).max((8.0 * lasts).min(2.0)).max(least_seconds);
-        Self { size, window, seconds }
+        Self { size, window, seconds, ..self }
     }
 }
 

@@ -13,7 +13,7 @@ use super::member::{self, Order, Report};
 use super::pace::{Pace, Timing};
 
 /// Each flow that fails takes a timeout, so a port is given up after so many in a row.
-const MOST_FAILURES: usize = 3;
+pub(super) const MOST_FAILURES: usize = 3;
 
 impl Survey<'_, '_> {
     fn rail(&self, flow: Flow) -> Option<usize> {
@@ -52,6 +52,19 @@ impl Survey<'_, '_> {
         Ok(flows.iter().map(|(ends, _)| ends.map(|end| reports[end.0])).collect())
     }
 
+    pub(super) fn is_alive(&self, port: usize) -> bool {
+        self.failures.get(&port).is_none_or(|&it| it < MOST_FAILURES)
+    }
+
+    pub(super) fn find_paces(&mut self, flows: &[Flow]) -> Result<()> {
+        for &flow in flows {
+            if !self.paces.contains_key(&self.rail(flow)) {
+                self.find_pace(flow)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Tries a few flows like this one, since any one of them may be slow.
     fn find_pace(&mut self, flow: Flow) -> Result<()> {
         let (Brief { size, window, watch, measure, .. }, rail) = (self.brief, self.rail(flow));
@@ -87,15 +100,10 @@ impl Survey<'_, '_> {
 
 impl Fabric for Survey<'_, '_> {
     fn run(&mut self, flows: &[Flow]) -> Result<Vec<Reading>> {
-        for &flow in flows {
-            if !self.paces.contains_key(&self.rail(flow)) {
-                self.find_pace(flow)?;
-            }
-        }
+        self.find_paces(flows)?;
         let mut readings = vec![Reading::default(); flows.len()];
         for mut wave in self.waves(flows) {
-            let is_alive = |port| self.failures.get(port).is_none_or(|&it| it < MOST_FAILURES);
-            wave.retain(|&at| flows[at].iter().all(is_alive));
+            wave.retain(|&at| flows[at].iter().all(|&port| self.is_alive(port)));
             if wave.is_empty() {
                 continue;
             }

@@ -18,11 +18,15 @@ pub(super) fn dry_run(registry: &Registry, request: Request) -> Result<String> {
     steps.iter().try_for_each(|step| check_without_hosts(step, ranks, options.seed))?;
     let (mut text, mut total, mut open_ended) = (String::new(), 0.0, 0);
     for step in &steps {
-        let is_fixed =
-            step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.driver.is_some());
+        let is_fixed = step.period.is_none()
+            && step.points.iter().any(|spec| spec.reps.is_some() || spec.variant.driver.is_some());
         let watched = step.points.iter().map(|spec| step.watch(spec)).sum::<f64>();
-        let seconds = match step.sampling.max_time {
-            Some(time) => time.as_secs_f64() * step.points.len() as f64,
+        let seconds = match step
+            .period
+            .map(|it| it.seconds)
+            .or(step.sampling.max_time.map(|it| it.as_secs_f64()))
+        {
+            Some(seconds) => seconds * step.points.len() as f64,
             None => step.sampling.budget.max(watched),
         };
         let time = match is_fixed {

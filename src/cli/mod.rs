@@ -2,6 +2,7 @@
 
 mod absent;
 mod command;
+mod conditions;
 mod dry_run;
 mod launch;
 mod measure;

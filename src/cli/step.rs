@@ -6,6 +6,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, ValueEnum};
 use itertools::{Itertools, iproduct};
 
+use super::conditions::Conditions;
 use super::transports::{self, Given};
 use crate::engine::{Sampling, Spec, Step};
 use crate::host::counters::Selection;
@@ -76,6 +77,7 @@ struct StepOptions {
 pub(super) fn command(registry: &Registry, entry: &Entry) -> Command {
     let About { name, timed, example, sizes, .. } = entry.about;
     let command = StepOptions::augment_args((entry.options)(Command::new(name)));
+    let command = Conditions::augment_args(command);
     transports::with_options_of(command, transports::carriers(registry, &entry.about))
         .mut_arg("sizes", |arg| arg.default_value(sizes))
         .long_about(None)
@@ -92,17 +94,40 @@ pub(super) fn build(
     let options: StepOptions = read(matches)?;
     let given = Given { about: &entry.about, own: matches, suite };
     let kinds = given.kinds(registry)?;
-    let points = points(entry, given, &options, &kinds)?;
+    let (own, of_suite): (Conditions, _) =
+        (read(matches)?, suite.map(read).transpose()?.unwrap_or_default());
+    let points = points(
+        registry,
+        entry,
+        given,
+        &options,
+        &own.clone().or(Conditions::clone(&of_suite), false),
+        &kinds,
+    )?;
     given.refuse_unused(registry, &kinds, points.iter().map(|spec| &spec.settings))?;
-    let sets_work =
-        options.precision.is_some() || options.max_time.is_some() || options.flush_cache;
-    if points.iter().any(|it| {
-        it.variant.description.links == Some(Links::Hosts)
-            && (sets_work || it.messages.or(it.reps).is_some())
-    }) {
+    let sets_work = options.precision.is_some()
+        || options.max_time.is_some()
+        || options.flush_cache
+        || points.iter().any(|it| it.messages.or(it.reps).is_some());
+    let mut drivers = points.iter().filter_map(|it| it.variant.driver.as_ref());
+    let (usual, has_sweep) = (
+        drivers.clone().find_map(|it| it.duration()),
+        drivers.clone().all(|it| it.duration().is_some()),
+    );
+    let period = own.or(of_suite, has_sweep && !sets_work).period(usual)?;
+    if period.is_some() && !has_sweep {
         return Err(refused!(
-            "{} times its flows itself; leave out --messages, --reps, --precision, --max-time and --flush-cache",
+            "{} has no sweep to run for a set time; leave out --duration, or use soak",
             entry.about.name
+        ));
+    }
+    if sets_work && (period.is_some() || drivers.any(|it| it.links() == Links::Hosts)) {
+        let cause = match period {
+            Some(_) if usual.is_none() => "--duration runs without a pause".into(),
+            _ => format!("{} times its flows itself", entry.about.name),
+        };
+        return Err(refused!(
+            "{cause}; leave out --messages, --reps, --precision, --max-time and --flush-cache"
         ));
     }
     if points.iter().any(|spec| spec.variant.driver.is_some())
@@ -134,6 +159,7 @@ pub(super) fn build(
             budget,
             max_time: options.max_time,
         },
+        period,
         limits: options.limit,
         counters: (!options.counters.is_empty())
             .then(|| Selection::parse(&options.counters))
@@ -149,16 +175,25 @@ pub(super) fn build(
 }
 
 fn points(
+    registry: &Registry,
     entry: &Entry,
     given: Given,
     options: &StepOptions,
+    conditions: &Conditions,
     kinds: &[&Kind],
 ) -> Result<Vec<Spec>> {
     let launched_ranks = Launcher::detect().map(|launcher| launcher.size);
     let (messages, reps) = (Counts::each(&options.messages), Counts::each(&options.reps));
     let (ranks, mut points) = (Counts::each(&options.ranks), vec![]);
     for (index, &transport) in kinds.iter().enumerate() {
-        let variants = (entry.variants)(given.own, &Context { transport, launched_ranks })?;
+        let context = Context { transport, launched_ranks };
+        let (mut variants, loads) =
+            ((entry.variants)(given.own, &context)?, conditions.loads(registry, &context)?);
+        if !loads.is_empty() {
+            let loaded = iproduct!(loads, &variants)
+                .map(|((name, load), it)| it.clone().beside(&name, load));
+            variants = loaded.collect();
+        }
         for (variant, settings) in variants.iter().flat_map(|it| given.multiply(transport, it)) {
             let sizes = variant.size.map_or_else(
                 || options.sizes.iter().flat_map(|it| it.0.clone()).collect(),

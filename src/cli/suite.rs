@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{ArgMatches, Args, Command};
 use itertools::Itertools;
 
+use super::conditions::Conditions;
 use super::plan::Plan;
 use super::transports;
 use crate::engine::Step;
@@ -15,9 +16,11 @@ use crate::transport::Kind;
 use crate::{Result, refused, report};
 
 /// Each plan's first line is a comment that sums it up.
-pub(super) const BUILT_IN: [(&str, &str); 5] = [
+pub(super) const BUILT_IN: [(&str, &str); 7] = [
     ("quick", include_str!("../../plans/quick.toml")),
     ("acceptance", include_str!("../../plans/acceptance.toml")),
+    ("soak", include_str!("../../plans/soak.toml")),
+    ("congestion", include_str!("../../plans/congestion.toml")),
     ("threads", include_str!("../../plans/threads.toml")),
     ("rdma", include_str!("../../plans/rdma.toml")),
     ("zero-copy", include_str!("../../plans/zero-copy.toml")),
@@ -26,7 +29,7 @@ pub(super) const BUILT_IN: [(&str, &str); 5] = [
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub(super) struct SuiteOptions {
-    /// quick, acceptance, threads, rdma, zero-copy, or a plan file, which only rank 0 reads
+    /// quick, acceptance, soak, congestion, threads, rdma, zero-copy, or a plan file, which only rank 0 reads
     #[arg(value_name = "NAME|PLAN.toml")]
     plan: String,
     /// Keep the finished steps of this record and run the rest; it is rewritten unless --json is given
@@ -40,7 +43,7 @@ pub(super) struct SuiteOptions {
 impl SuiteOptions {
     pub fn command(registry: &Registry, command: Command) -> Command {
         transports::with_options_of(
-            Self::augment_args(command),
+            Conditions::augment_args(Self::augment_args(command)),
             registry.transports.iter().copied(),
         )
         .mut_arg("transport", |arg| arg.help("For the steps that name none, and can run on it"))

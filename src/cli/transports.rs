@@ -32,7 +32,7 @@ pub(super) fn with_options_of(
     let transport = Arg::new("transport").long("transport").value_name(names.join(",")).help(help);
     let has = |group: &str| command.get_groups().any(|it| it.get_id() == group);
     let is_offered = |(_, option): &(_, &TransportOption)| match option.applies {
-        Applies::Always => true,
+        Applies::Always | Applies::ToLoad => true,
         Applies::ToWindows | Applies::ToOperations => has("Windowing"),
         Applies::ToThreads(_) => has("Threading"),
     };
@@ -124,6 +124,7 @@ impl<'a> Given<'a> {
             matches!(self.about.needs, Capability::RemoteMemory | Capability::Atomics);
         match option.applies {
             Applies::Always => true,
+            Applies::ToLoad => variant.load.is_some(),
             Applies::ToWindows => variant.has_windowing,
             Applies::ToOperations => variant.has_windowing && is_one_sided,
             Applies::ToThreads(_) => variant.has_threading,
@@ -179,6 +180,7 @@ impl<'a> Given<'a> {
         let (long, on) = (long(option), kinds.iter().map(|kind| kind.name).join(" or "));
         let is_known = kinds.iter().flat_map(|kind| kind.options).any(|it| it.name == option.name);
         Err(match is_known {
+            true if option.applies == Applies::ToLoad => refused!("--{long} goes with --load"),
             true => refused!(
                 "--{long} has no meaning here on {on}; leave it out, or change --measure or --transport"
             ),

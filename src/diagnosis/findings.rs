@@ -40,6 +40,12 @@ pub enum Symptom {
         usual: f64,
         alone: f64,
     },
+    /// Slow at times, for so many seconds in all, and down to `rate` at worst.
+    Fitful {
+        seconds: f64,
+        rate: f64,
+        usual: f64,
+    },
     Lossy {
         packets: u64,
         resent: u64,

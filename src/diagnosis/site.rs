@@ -175,7 +175,7 @@ impl Site {
     }
 
     /// The ports that no other host has a match for.
-    pub(super) fn unpaired(&self) -> Option<String> {
+    pub fn unpaired(&self) -> Option<String> {
         let lone = self.rails().into_iter().filter_map(|rail| rail.into_iter().exactly_one().ok());
         let lone = lone.map(|port| self.label(port)).collect_vec();
         let count = counted(lone.len(), "port");

@@ -138,7 +138,7 @@ fn suspect(site: &Site, kind: SuspectKind, findings: &[&Finding], figures: Figur
     let alone = findings.iter().filter_map(|it| match it.symptom {
         Symptom::Slow { rate, .. } | Symptom::Thin { alone: rate, .. } => Some(rate),
         Symptom::Dead | Symptom::Narrow | Symptom::Patchy { .. } => Some(0.0),
-        Symptom::Lossy { .. } | Symptom::Down => None,
+        Symptom::Fitful { .. } | Symptom::Lossy { .. } | Symptom::Down => None,
     });
     let mut advice = findings
         .iter()
@@ -184,6 +184,11 @@ fn clause(
             };
             format!("{verb} {} of {like}", figures.against(rate, usual))
         }
+        Symptom::Fitful { seconds, rate, usual } => format!(
+            "{} as little as {} that is usual (slow for {seconds:.1} s in all)",
+            side.map_or("carries", |_| verb),
+            figures.against(rate, usual),
+        ),
         Symptom::Lossy { packets, resent } => format!(
             "loses what it {verb}: {resent} of {packets} packets ({:.1}%) were sent again",
             100.0 * resent as f64 / packets as f64
@@ -210,6 +215,14 @@ fn advice(
         (_, Symptom::Narrow | Symptom::Patchy { is_narrow: true, .. }) => {
             "Compare the MTU of the adapters and of every switch port on the way; if the library \
              uses several adapters, one may be dead"
+        }
+        (SuspectKind::Group, Symptom::Fitful { .. }) if is_everyone => {
+            "No one host explains it. Read the switches' logs for the times of the spells; with \
+             --topology, a leaf's uplink can be named"
+        }
+        (SuspectKind::Host, Symptom::Fitful { .. }) => {
+            "Read its log for the times of the spells, and check its adapter's temperature; then \
+             swap its cable or adapter"
         }
         (SuspectKind::Pair, _) if hosts == 1 => {
             "Check where the two ranks are bound, and what else runs there"

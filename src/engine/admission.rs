@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::group::{self, Duty, Group};
+use super::duties::{Duty, duties};
+use super::group::{self, Group};
 use super::pace::default_window;
 use super::pass::evictor_len;
 use super::scope::Scope;
@@ -183,10 +184,12 @@ pub(crate) fn check_without_hosts(step: &Step, ranks: Option<usize>, seed: u64) 
             let last_paired = |ranks| ranks / 2 * 2 - usize::from(ranks > 1);
             let world =
                 |ranks| World { rank: last_paired(ranks), hosts: (0..ranks as u32).collect() };
-            let duties = group::duties(&spec.variant, &world(ranks), seed)?;
+            let any = |names: &[String]| Ok((1..ranks).take(names.len()).collect());
+            let duties = duties(spec, &world(ranks), seed, any)?;
             let others = duties.iter().filter(|&&duty| duty != Duty::Timed).count();
             widest_wiring(spec, &world(ranks - others), seed)
         });
+        can_make_load(step.kind(spec), spec)?;
         let first = wirings.next().expect("there is a job");
         fits(step.kind(spec), &first.or_else(|why| wirings.find_map(Result::ok).ok_or(why))?)
     };
@@ -203,32 +206,40 @@ pub(crate) fn check_without_hosts(step: &Step, ranks: Option<usize>, seed: u64) 
     }
 }
 
+fn can_make_load(kind: &Kind, spec: &Spec) -> Result<()> {
+    let mut kinds = spec.variant.load.iter().flat_map(|load| &load.kinds);
+    kinds.find(|(_, needs)| !kind.can(*needs)).map_or(Ok(()), |(_, needs)| {
+        Err(refused!(
+            "this load needs {needs}, which {} lacks; choose another --load or --transport",
+            kind.name
+        ))
+    })
+}
+
 fn fits(kind: &Kind, wiring: &Wiring) -> Result<()> {
     wiring.fits(&format!("{}'s", kind.name.to_uppercase()), kind.largest_message)
 }
 
 fn need(Scope { job, step, .. }: Scope, spec: &Spec, transport: &dyn Transport) -> Result<Need> {
-    let (all, kind, load) = (&job.all.world, step.kind(spec), spec.load());
-    let duties = group::duties(&spec.variant, all, job.seed)?;
-    let (spec, makes_load) = match (duties.get(all.rank), &load) {
-        (Some(Duty::Asleep), _) => return Ok(Need::default()),
-        (Some(Duty::Load), Some(load)) => (load, true),
-        _ => (spec, false),
+    let (all, kind, duties) = (&job.all.world, step.kind(spec), job.all.duties_at(spec, job.seed)?);
+    can_make_load(kind, spec)?;
+    let ((spec, needs), makes_load) = match duties.get(all.rank) {
+        Some(Duty::Asleep) => return Ok(Need::default()),
+        Some(&Duty::Load { ranks, kind, .. }) => (spec.load(kind, ranks), true),
+        _ => ((spec.clone(), step.about.needs), false),
     };
     let world = (!duties.is_empty()).then(|| group::world_of(all, &duties));
-    let wiring = widest_wiring(spec, world.as_ref().unwrap_or(all), job.seed)?;
+    let wiring = widest_wiring(&spec, world.as_ref().unwrap_or(all), job.seed)?;
     let threads = wiring.threads.len();
     if threads > 1 && kind.calls_mpi && !job.has_mpi_threads {
         return Err(refused!("this runs several threads in a rank; give --thread-level multiple"));
     }
     fits(kind, &wiring)?;
-    let admitted = match transport.can(step.about.needs) {
+    let admitted = match transport.can(needs) {
         true => transport.admit(&wiring),
-        false => Err(refused!(
-            "{} has no {} here; use another device or --transport",
-            kind.name,
-            step.about.needs
-        )),
+        false => {
+            Err(refused!("{} has no {needs} here; use another device or --transport", kind.name))
+        }
     };
     admitted.map_err(|error| match error {
         Error::Refused(_) => error.at(format!("rank {} on {}", all.rank, job.all.control.host)),

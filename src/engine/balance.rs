@@ -71,6 +71,11 @@ impl Balance {
         self.batches.len()
     }
 
+    /// For when batches change their length.
+    pub fn forget(&mut self) {
+        self.batches.clear();
+    }
+
     /// Divides the work anew if the batches of `iterations` show that flows end apart, and not only by
     /// noise. A batch then takes `shortest` seconds or more, and over `longest` only if it must.
     /// The slowest flow gets a `burst` of messages if that fits: it rests between batches.

@@ -301,6 +301,30 @@ impl Measurement<'_> {
         Some(division.imbalance)
     }
 
+    /// Makes a batch take about so many seconds, for a point that runs without a pause.
+    pub fn resize_batch(&mut self, visit: &Visit, seconds: f64) {
+        let iterations =
+            (seconds / self.pace.iteration_seconds / visit.granule as f64).round() as u64;
+        (self.pace.batch, self.pace.target) = (iterations.max(1) * visit.granule, seconds);
+        self.pace.balance.forget();
+    }
+
+    /// Keeps it so, and its flows active throughout, by the samples of a pass.
+    pub fn keep_batch_near(&mut self, visit: &mut Visit, seconds: f64, samples: Samples) {
+        let spans = samples.job.iter().map(|sample| sample.span).collect::<Vec<_>>();
+        let Some(taken) = stats::median(&spans) else { return };
+        self.pace.iteration_seconds = taken / self.pace.batch as f64;
+        visit.iteration_seconds = self.pace.iteration_seconds;
+        // Where only some flows have slowed down, a shorter batch would starve the others.
+        let is_balanced = !visit.has_rivals
+            || self.pace.balance.observe(samples.flow_spans) < 3
+            || self.divide_work(visit).is_none();
+        let can_shrink = self.pace.batch > visit.granule;
+        if is_balanced && (taken < seconds / 2.0 || (taken > 4.0 * seconds && can_shrink)) {
+            self.resize_batch(visit, seconds);
+        }
+    }
+
     /// Follows a link that changes its speed after it was calibrated, by the samples of a pass.
     pub fn follow(&mut self, visit: &mut Visit, spans: &[f64], flow_spans: Vec<Vec<f64>>) {
         let Pace { batch, iteration_seconds, target, .. } = self.pace;

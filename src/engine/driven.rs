@@ -2,10 +2,13 @@
 
 use super::findings::Role;
 use super::measurement::{Measurement, OwnSamples};
+use super::outcome::Evidence;
 use super::pass::{Pass, Purpose};
 use super::step::{Shape, Spec};
 use super::visit::{Resources, Visit};
-use crate::pattern::{Brief, Driver, Engine, Measured, Part, Request, Summary, Trial, Variant};
+use crate::pattern::{
+    Brief, Driver, Engine, Lapse, Measured, Part, Request, Summary, Trial, Variant,
+};
 use crate::record::LinkOutcome;
 use crate::stats::Series;
 use crate::transport::Adapter;
@@ -30,6 +33,9 @@ pub(super) fn run(
     point: &mut Measurement,
     budget: f64,
 ) -> Result<()> {
+    if point.scope.step.period.is_some() {
+        point.start_series();
+    }
     let mut engine = Driven { point, resources, budget, saved: None };
     let found = driver.drive(&mut engine)?;
     engine.save_now(&found)
@@ -51,6 +57,7 @@ impl<'a> Engine<'a> for Driven<'a, '_> {
             shares_control: scope.step.kind(spec).calls_mpi,
             budget: self.budget,
             watch: scope.step.watch(spec),
+            period: scope.step.period,
         }
     }
 
@@ -118,14 +125,23 @@ impl<'a> Engine<'a> for Driven<'a, '_> {
     }
 
     fn save_now(&mut self, summary: &Summary) -> Result<()> {
-        if self.point.role.name != Part::IDLE {
-            self.point.role = Role { name: "member".into(), keeps_time: true, ..Role::default() };
-        }
+        self.become_member();
         self.point.publish(Some(summary))
+    }
+
+    fn end_interval(&mut self, summary: &Summary, lapse: Lapse) -> Result<()> {
+        self.become_member();
+        self.point.end_interval(lapse, Some(summary))
     }
 }
 
 impl Driven<'_, '_> {
+    fn become_member(&mut self) {
+        if self.point.role.name != Part::IDLE {
+            self.point.role = Role { name: "member".into(), keeps_time: true, ..Role::default() };
+        }
+    }
+
     fn disconnect<T>(&mut self, result: Result<T>) -> Result<T> {
         match result {
             Err(Error::Link(_)) => self.resources.connections.leave_group(true),
@@ -149,7 +165,8 @@ impl Driven<'_, '_> {
     /// The links are only this rank's own.
     fn measure_once(&mut self, seconds: f64, is_retest: bool) -> Result<Measured> {
         let (point, resources) = (&mut *self.point, &mut *self.resources);
-        let before = (point.evidence.timed, point.evidence.timed_seconds, point.own.clone());
+        let Evidence { timed, timed_bytes, timed_seconds, .. } = point.evidence;
+        let before = (timed, timed_bytes, timed_seconds, point.own.clone());
         point.verify_first(resources)?;
         point.choose_window(resources)?;
         let measured = point.visit(resources, point.timed_shape(), |point, visit| {
@@ -158,7 +175,8 @@ impl Driven<'_, '_> {
         })?;
         point.verify_briefly(resources, 0.0)?;
         if is_retest {
-            (point.evidence.timed, point.evidence.timed_seconds, point.own) = before;
+            let evidence = &mut point.evidence;
+            (evidence.timed, evidence.timed_bytes, evidence.timed_seconds, point.own) = before;
         }
         Ok(measured)
     }

@@ -26,6 +26,8 @@ pub(super) struct Findings {
     #[serde(skip)]
     pub usage: Usage,
     pub tail: TailCounts,
+    /// The nanoseconds of the slowest iteration.
+    pub longest: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,5 +46,6 @@ impl Findings {
         counters::merge(&mut self.readings, other.readings);
         self.usage.add(other.usage);
         self.tail.merge(other.tail);
+        self.longest = self.longest.max(other.longest);
     }
 }

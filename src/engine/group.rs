@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use itertools::Itertools;
+
+use super::duties::{Duty, duties};
+use super::step::Spec;
 use crate::host::placement::{self, Seat};
-use crate::pattern::Variant;
 use crate::record::Rank;
+use crate::report::hostlist::short_name;
 use crate::transport::Control;
 use crate::world::World;
 use crate::{Result, refused, units};
@@ -20,37 +24,6 @@ pub(crate) struct Group<'a> {
     pub ranks: Vec<Rank>,
     /// What each rank of the job does meanwhile; empty if the group is the job.
     pub duties: Vec<Duty>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Duty {
-    Timed,
-    Load,
-    Asleep,
-}
-
-/// What each rank does at a variant's points; nothing if all are timed.
-pub(super) fn duties(variant: &Variant, job: &World, seed: u64) -> Result<Vec<Duty>> {
-    if variant.first_ranks.is_none() && variant.load.is_none() {
-        return Ok(vec![]);
-    }
-    let first = variant.first_ranks.unwrap_or(job.size());
-    if !(1..=job.size()).contains(&first) {
-        return Err(refused!(
-            "this is for the first {}, and the job has {}; start more, or give fewer --ranks",
-            units::counted(first, "rank"),
-            job.size()
-        ));
-    }
-    let mut duties = vec![Duty::Timed; first];
-    let active = World { rank: job.rank, hosts: job.hosts[..first].to_vec() };
-    for rank in variant.load.as_ref().map_or(Ok(vec![]), |load| (load.ranks)(&active, seed))? {
-        *duties.get_mut(rank).filter(|_| rank > 0).ok_or_else(|| {
-            refused!("rank {rank} cannot make load; choose among ranks 1 to {}", first - 1)
-        })? = Duty::Load;
-    }
-    duties.resize(job.size(), Duty::Asleep);
-    Ok(duties)
 }
 
 /// The ranks that have this one's duty.
@@ -75,6 +48,39 @@ impl<'a> Group<'a> {
         Self { control, world, machine, seats, ranks, duties: vec![] }
     }
 
+    /// What each rank of the job does at a point. All call this.
+    pub(super) fn duties_at(&self, spec: &Spec, seed: u64) -> Result<Vec<Duty>> {
+        duties(spec, &self.world, seed, |names| {
+            self.control.broadcast(0, || self.load_hosts(names))
+        })
+    }
+
+    fn load_hosts(&self, names: &[String]) -> Result<Vec<usize>> {
+        let hosts = self.ranks.iter().enumerate().unique_by(|(_, it)| &it.host).collect_vec();
+        let by_name = hosts.iter().flat_map(|(rank, it)| {
+            [&it.host, short_name(&it.host)].map(|name| (name.to_lowercase(), *rank))
+        });
+        let by_name = by_name.into_group_map();
+        let find = |name: &String| {
+            by_name.get(&name.to_lowercase()).ok_or_else(|| {
+                let known = units::some_of(hosts.iter().map(|(_, it)| &it.host));
+                refused!("--load-hosts names {name}, which is not in the job; choose among {known}")
+            })
+        };
+        let found: Vec<_> =
+            names.iter().map(find).flatten_ok().map_ok(|&rank| rank).try_collect()?;
+        match found.into_iter().unique().collect_vec() {
+            found if found.contains(&0) => Err(refused!(
+                "{} has rank 0, which keeps the record and is measured; leave it out of --load-hosts",
+                self.control.host
+            )),
+            found if found.len() < 2 => {
+                Err(refused!("load takes two hosts or more; name another in --load-hosts"))
+            }
+            found => Ok(found),
+        }
+    }
+
     /// Divides the job by its duties, and lets each rank `work` with those that have the same.
     pub(super) fn divide<T>(&self, duties: Vec<Duty>, work: impl FnOnce(&Group) -> T) -> T {
         if duties.is_empty() {
@@ -82,9 +88,9 @@ impl<'a> Group<'a> {
         }
         let is_member = |rank: usize| duties[rank] == duties[self.control.rank];
         work(&Group {
-            control: &self.control.split(|rank| duties[rank] as usize),
+            control: &self.control.split(|rank| duties[rank].group()),
             world: world_of(&self.world, &duties),
-            machine: self.machine.split(|seat| duties[self.seats[seat].rank] as usize),
+            machine: self.machine.split(|seat| duties[self.seats[seat].rank].group()),
             seats: self.seats.iter().filter(|seat| is_member(seat.rank)).cloned().collect(),
             ranks: self.ranks.iter().filter(|it| is_member(it.rank)).cloned().collect(),
             duties,
@@ -99,7 +105,7 @@ impl<'a> Group<'a> {
     /// not idle. The scheduler would leave some pairs on one CPU, at half the speed of the others.
     /// They are dealt from the first rank on, or `from_last`.
     pub(super) fn cpus_among_working(&self, threads: usize, from_last: bool) -> Vec<usize> {
-        if self.duties.contains(&Duty::Load) {
+        if self.duties.iter().any(|duty| duty.makes_load()) {
             return vec![];
         }
         let mut all = vec![0; self.seats.len()];

@@ -22,7 +22,8 @@ struct State {
     aside: Option<Output>,
     is_saved: bool,
     is_closed: bool,
-    next_save: Instant,
+    /// When the last save began, and what it took.
+    last_save: Option<(Instant, Duration)>,
 }
 
 impl Journal {
@@ -33,7 +34,7 @@ impl Journal {
             aside: None,
             is_saved: false,
             is_closed: false,
-            next_save: Instant::now(),
+            last_save: None,
         };
         Self { state: Mutex::new(state), outputs }
     }
@@ -58,17 +59,24 @@ impl Journal {
         change(&mut self.state().record);
     }
 
-    /// Changes the record, and saves it if that is due. Call it between samples.
-    pub fn update(&self, change: impl FnOnce(&mut Record) -> Result<()>) -> Result<()> {
+    /// Changes the record, and saves it if that is due or it `is_urgent`. Call it between samples.
+    pub fn update(
+        &self,
+        is_urgent: bool,
+        change: impl FnOnce(&mut Record) -> Result<()>,
+    ) -> Result<()> {
         let mut state = self.state();
         change(&mut state.record)?;
         state.has_news |= state.record.results.last().is_some_and(|last| last.skipped.is_none());
         state.is_saved &= !state.has_news;
         let start = Instant::now();
-        if state.has_news && start >= state.next_save {
+        // A very large record is saved less often, so that saving never dominates the run.
+        let least = if is_urgent { Duration::ZERO } else { SAVE_EVERY };
+        if state.has_news
+            && state.last_save.is_none_or(|(then, took)| start >= then + least.max(10 * took))
+        {
             self.save(&mut state)?;
-            // A very large record is saved less often, so that saving never dominates the run.
-            state.next_save = start + SAVE_EVERY.max(10 * start.elapsed());
+            state.last_save = Some((start, start.elapsed()));
         }
         Ok(())
     }

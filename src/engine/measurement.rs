@@ -12,9 +12,13 @@ use super::pass::{Pass, Purpose};
 use super::sample::{Own, Samples};
 use super::scope::Scope;
 use super::step::{Shape, Spec};
+use super::timeline::Timeline;
 use super::visit::{Resources, Visit};
 use crate::host::cpus::Usage;
-use crate::pattern::{Headline, Part, Summary};
+use crate::host::ports::Counts;
+use crate::pattern::{Headline, Lapse, Part, Summary};
+use crate::record::Extremes;
+use crate::report::series;
 use crate::stats::Series;
 use crate::world::Partner;
 use crate::{Error, Result};
@@ -46,6 +50,9 @@ pub(super) struct Measurement<'a> {
     usage: Usage,
     /// Where rank 0 has the point in the record.
     pub position: Option<usize>,
+    /// In a timed run: rank 0's series, and the counters of each host's first rank.
+    timeline: Option<Timeline>,
+    ports: Option<Counts>,
 }
 
 /// The samples of one rank, or of one link.
@@ -78,6 +85,7 @@ impl OwnSamples {
 impl<'a> Measurement<'a> {
     pub fn new(scope: Scope<'a>, spec: &'a Spec, admission: &'a Admission) -> Self {
         let capacity = (KEPT_SAMPLES / scope.step.points.len()).min(4096);
+        let is_weighed = spec.variant.load.is_some() && scope.job.journal.is_some();
         Self {
             scope,
             spec,
@@ -89,12 +97,14 @@ impl<'a> Measurement<'a> {
             allowance: scope.step.sampling.max_time.map_or(f64::INFINITY, |it| it.as_secs_f64()),
             spent: 0.0,
             timed_singly: 0,
-            evidence: Evidence::new(capacity),
+            evidence: Evidence::new(capacity, is_weighed.then(Default::default)),
             own: OwnSamples::new(capacity),
             role: Role::default(),
             findings: Findings::default(),
             usage: Usage::default(),
             position: None,
+            timeline: None,
+            ports: None,
         }
     }
 
@@ -172,8 +182,24 @@ impl<'a> Measurement<'a> {
     pub fn samples_give_tail(&self) -> bool {
         let (variant, pace) = (&self.spec.variant, &self.pace);
         let is_long = pace.iteration_seconds >= READINGS_PER_ITERATION * pace.clock_seconds;
-        let can_hide_clock = is_long && pace.clock_seconds > 0.0 && pace.batch >= 4;
+        // The impact on a tail is worth a few times that are off, since a loaded one is too slow for
+        // a pass of its own.
+        let has_enough = pace.batch >= 4 || variant.load.is_some();
+        let can_hide_clock = is_long && pace.clock_seconds > 0.0 && has_enough;
         self.spec.can_have_tail() && (variant.is_self_timed || can_hide_clock)
+    }
+
+    /// A timed run must see every stall of a latency, with no pass of its own for that.
+    fn purpose(&self) -> Purpose {
+        let Pace { clock_seconds, iteration_seconds, .. } = self.pace;
+        let chunk =
+            (2.0 * READINGS_PER_ITERATION * clock_seconds / iteration_seconds).ceil() as u64;
+        match self.scope.step.period.is_some() && self.spec.can_have_tail() {
+            true if chunk > 1 && !self.spec.variant.is_self_timed => Purpose::TimedInChunks(chunk),
+            true => Purpose::TimedWithTail,
+            false if self.samples_give_tail() => Purpose::TimedWithTail,
+            false => Purpose::Timed,
+        }
     }
 
     /// Takes timed samples after a warm-up, and counts them for the group. They are not yet in the
@@ -187,8 +213,7 @@ impl<'a> Measurement<'a> {
         let Pace { warm_up, batch: count, iteration_seconds, .. } = self.pace;
         visit.iteration_seconds = iteration_seconds;
         visit.workers.set_quotas(&self.pace.balance.quotas);
-        let purpose =
-            if self.samples_give_tail() { Purpose::TimedWithTail } else { Purpose::Timed };
+        let purpose = self.purpose();
         let samples = self.pass(visit, Pass { warm_up, count, samples, purpose, time_limit })?;
         let (window, evidence) = (self.used_window(), &mut self.evidence);
         evidence.has_rivals = visit.has_rivals && self.spec.variant.driver.is_none();
@@ -215,6 +240,48 @@ impl<'a> Measurement<'a> {
         self.is_rate().then_some(self.pace.window.min(most))
     }
 
+    /// This rank's slowest operations since the point was last published.
+    pub fn extremes(&self) -> Option<Extremes> {
+        let (Findings { tail, longest, .. }, legs) = (&self.findings, self.spec.variant.legs());
+        let longest = *longest as f64 / 1e9 / legs as f64;
+        tail.extremes(legs).map(|it| Extremes { max: it.max.max(longest), ..it })
+    }
+
+    pub fn start_series(&mut self) {
+        let Scope { group, job, step, .. } = self.scope;
+        self.ports =
+            (group.world.hosts[group.world.rank] as usize == group.world.rank).then(Counts::read);
+        self.timeline =
+            job.journal.as_ref().map(|_| Timeline::new(group.ranks.clone(), step.points.len()));
+    }
+
+    /// Adds rank 0's `lapse` to the series, with what every host's ports have counted, and publishes.
+    pub fn end_interval(&mut self, lapse: Lapse, found: Option<&Summary>) -> Result<()> {
+        let (control, mut point) = (self.scope.group.control, self.scope.step.outcome(self.spec));
+        let rises = self.ports.as_mut().map(|counts| {
+            let before = std::mem::replace(counts, Counts::read());
+            counts.since(&before, &control.host)
+        });
+        let counters = control.gather(&rises.unwrap_or_default()).concat();
+        let bytes =
+            if found.is_some() { self.spec.size as f64 } else { self.evidence.bytes_per_message() };
+        let is_rate = self.is_rate();
+        if let Some(timeline) = &mut self.timeline {
+            (point.messages_per_second, point.bytes_per_second) = (Some(1.0), Some(bytes));
+            let interval = timeline.add(
+                lapse,
+                is_rate.then_some(bytes),
+                counters,
+                std::time::SystemTime::now(),
+            );
+            if interval.offset == 0.0 {
+                rankbench_common::say(&crate::report::text::printable(&point.label()));
+            }
+            rankbench_common::say(&series::line(&point, interval));
+        }
+        self.publish(found)
+    }
+
     /// Puts the point into rank 0's record as it stands, with what its driver has `found`.
     pub fn publish(&mut self, found: Option<&Summary>) -> Result<()> {
         let (scope, findings) = (self.scope, std::mem::take(&mut self.findings));
@@ -228,7 +295,11 @@ impl<'a> Measurement<'a> {
             findings,
         });
         scope.record(|record| {
-            let outcome = self.evidence.outcome(scope, self.spec, self.admission, reports, found);
+            let mut outcome =
+                self.evidence.outcome(scope, self.spec, self.admission, reports, found);
+            self.timeline.iter().for_each(|timeline| timeline.fill(&mut outcome));
+            // Under load a sound part is slow too.
+            let suspects = found.filter(|_| !outcome.is_loaded()).map(|found| &found.suspects);
             match self.position {
                 Some(position) => record.results[position] = outcome,
                 None => {
@@ -236,7 +307,7 @@ impl<'a> Measurement<'a> {
                     record.results.push(outcome);
                 }
             }
-            found.iter().for_each(|found| record.blame(self.position, &found.suspects));
+            suspects.iter().for_each(|suspects| record.blame(self.position, suspects));
             Ok(())
         })
     }

@@ -29,6 +29,8 @@ pub(super) enum Purpose {
     Timed,
     /// Samples whose iterations are also timed singly, since that costs them nothing.
     TimedWithTail,
+    /// Samples that are timed in chunks of so many iterations, and in small part singly.
+    TimedInChunks(u64),
     /// Timing single iterations.
     Tail,
     Profile,
@@ -80,6 +82,8 @@ pub(super) struct Log {
     /// A link of this thread has failed, and the rest of the log is void.
     pub failure: Option<Error>,
     pub tail: Option<Recorder>,
+    /// The nanoseconds of the slowest iteration that was seen.
+    pub longest: u64,
     pub readings: Vec<Reading>,
     pub usage: Usage,
 }
@@ -164,7 +168,7 @@ impl Member<'_> {
 
     fn work(&self, worker: &mut dyn Worker) -> Result<Log> {
         let Conditions { pass, is_lined_up, is_idle, .. } = *self.conditions;
-        let is_timed = matches!(pass.purpose, Purpose::Timed | Purpose::TimedWithTail);
+        let is_timed = !matches!(pass.purpose, Purpose::Untimed | Purpose::Tail | Purpose::Profile);
         let open = |scope, wanted: bool| {
             self.conditions
                 .counters
@@ -175,7 +179,10 @@ impl Member<'_> {
         let mut own_counters = open(Scope::Thread, !is_idle);
         let mut host_counters =
             open(Scope::Host, self.conditions.reads_host_counters && self.control.is_some());
-        let times_each = matches!(pass.purpose, Purpose::Tail | Purpose::TimedWithTail);
+        let times_each = matches!(
+            pass.purpose,
+            Purpose::Tail | Purpose::TimedWithTail | Purpose::TimedInChunks(_)
+        );
         let mut log = Log { tail: times_each.then(Recorder::default), ..Log::default() };
         let filling = self.conditions.filling.filter(|_| is_timed);
         filling.into_iter().try_for_each(|byte| worker.fill(byte))?;
@@ -199,12 +206,15 @@ impl Member<'_> {
             if is_sample {
                 own_counters.start();
             }
-            let timing = match &mut log.tail {
-                Some(times) if is_sample => Timing::Each(times),
-                None if is_sample && pass.purpose == Purpose::Profile => Timing::Profile,
-                _ => Timing::Whole,
+            let timing = match (&mut log.tail, pass.purpose) {
+                _ if !is_sample => Timing::Whole,
+                (Some(times), Purpose::TimedInChunks(chunk)) => Timing::Chunks(times, chunk),
+                (Some(times), _) => Timing::Each(times),
+                (None, Purpose::Profile) => Timing::Profile,
+                (None, _) => Timing::Whole,
             };
-            let Timed { start, end, busy } = worker.run(count, timing)?;
+            let Timed { start, end, busy, longest } = worker.run(count, timing)?;
+            log.longest = log.longest.max(longest);
             own_counters.stop();
             let tally = worker.take_tally()?;
             landed.iter_mut().chain([&mut log.total]).for_each(|sum| *sum += tally);

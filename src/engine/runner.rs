@@ -8,22 +8,24 @@ use itertools::Itertools;
 
 use super::admission::{self, Admission};
 use super::connections::Connections;
-use super::group::{self, Duty};
+use super::duties::Duty;
+use super::impact::Baselines;
 use super::measurement::Measurement;
 use super::scope::{Job, Scope};
 use super::stall::Phase;
 use super::step::{Spec, Step};
 use super::visit::Resources;
-use super::{driven, load, pass, sweep};
-use crate::Result;
-use crate::record::{Check, Outcome, Record};
+use super::{driven, load, pass, sweep, timed};
+use crate::record::{Check, Figure, Outcome, Record};
 use crate::report::limits;
 use crate::transport::abort::or_end_job;
 use crate::transport::clock;
+use crate::{Error, Result};
 
 pub(crate) struct Runner<'a> {
-    /// Of the whole job.
-    scope: Scope<'a>,
+    job: &'a Job<'a>,
+    step: &'a Step,
+    index: usize,
     admissions: Vec<Result<Admission, Box<str>>>,
     resources: Resources,
 }
@@ -33,7 +35,8 @@ type Admitted<'a> = (&'a Spec, &'a Admission);
 impl<'a> Runner<'a> {
     /// Starts the step's transports and checks every point.
     pub fn prepare(job: &'a Job<'a>, step: &'a Step, index: usize) -> Result<Self> {
-        let (scope, mut transports) = (Scope { job, group: &job.all, step, index }, vec![]);
+        let (baselines, mut transports) = (&Baselines::default(), vec![]);
+        let scope = Scope { job, group: &job.all, step, index, baselines };
         for (kind, options) in &step.transports {
             match (kind.start)(job.all.control, options) {
                 Err(error) if !step.is_optional => return Err(step.locate(error)),
@@ -43,7 +46,9 @@ impl<'a> Runner<'a> {
         let admissions =
             admission::admit(scope, &transports).map_err(|error| step.locate(error))?;
         Ok(Self {
-            scope,
+            job,
+            step,
+            index,
             admissions,
             resources: Resources::new(Connections::new(&job.all, transports)),
         })
@@ -56,7 +61,8 @@ impl<'a> Runner<'a> {
 
     /// Measures every point into the record, and applies the step's limits.
     pub fn run(self) -> Result<()> {
-        let Self { scope: scope @ Scope { step, index, .. }, admissions, mut resources } = self;
+        let Self { job, step, index, admissions, mut resources } = self;
+        let scope = Scope { job, group: &job.all, step, index, baselines: &Baselines::default() };
         resources.started = scope.group.control.now();
         resources.evictor = step.flush_cache.then(|| Arc::new(vec![1; pass::evictor_len()]));
         let points = step.points.iter().zip(&admissions);
@@ -64,19 +70,23 @@ impl<'a> Runner<'a> {
             points.clone().filter_map(|(spec, it)| Some((spec, it.as_ref().ok()?))).collect_vec();
         let (was_measured, share) =
             (!admitted.is_empty(), step.sampling.budget / admitted.len() as f64);
+        let skipped = points.filter_map(|(spec, it)| Some((spec, it.as_ref().err()?.clone())));
+        let mut skipped = skipped.collect_vec();
         // At rank 0, of points that were then measured again.
         let mut misses = vec![];
         while let Some(&(first, _)) = admitted.first() {
             let together =
                 admitted.extract_if(.., |(spec, _)| have_same_groups(first, spec)).collect_vec();
-            in_groups(scope, &mut resources, together[0], |scope, resources| {
+            let lacking = in_groups(scope, &mut resources, together[0], |scope, resources| {
                 measure(scope, resources, &together, share, &mut misses)
             })?;
+            skipped.extend(together.iter().filter_map(|&(spec, _)| Some((spec, lacking.clone()?))));
         }
         scope.record(|record| {
-            let skipped = points.filter_map(|(spec, admission)| {
-                let skipped = Some(admission.as_ref().err()?.to_string());
-                Some(Outcome { skipped, step: index, ..step.outcome(spec) })
+            let skipped = skipped.into_iter().map(|(spec, why)| Outcome {
+                skipped: Some(why.into()),
+                step: index,
+                ..step.outcome(spec)
             });
             record.results.extend(skipped);
             if was_measured && !step.limits.is_empty() {
@@ -103,24 +113,41 @@ fn have_same_groups(a: &Spec, b: &Spec) -> bool {
     a.variant.first_ranks == b.variant.first_ranks && load(a) == load(b)
 }
 
-/// Lets the ranks that are timed at this point `work`, while the others do their duty.
+/// Lets the ranks that are timed at this point `work`, while the others do their duty. In an optional
+/// step, gives the reason if the load cannot be made.
 fn in_groups(
     whole: Scope,
     resources: &mut Resources,
     (spec, admission): Admitted,
     work: impl FnOnce(Scope, &mut Resources) -> Result<()>,
-) -> Result<()> {
+) -> Result<Option<Box<str>>> {
     let (job, control) = (whole.job, whole.group.control);
-    let result = job.all.divide(group::duties(&spec.variant, &job.all.world, job.seed)?, |group| {
+    let duties = job.all.duties_at(spec, job.seed)?;
+    let (duty, has_load) =
+        (duties.get(control.rank).copied(), duties.iter().any(|it| it.makes_load()));
+    let before = job.journal.as_ref().map_or(0, |it| it.read(|record| record.results.len()));
+    let load = match duty {
+        Some(Duty::Load { ranks, kind, .. }) => Some(spec.load(kind, ranks).0),
+        _ => None,
+    };
+    let (mut is_ready, mut load_rate) = (Ok(()), [0]);
+    let result = job.all.divide(duties, |group| {
         let (scope, mut result) = (Scope { group, ..whole }, Ok(()));
-        let meet = || group.duties.iter().take(1).for_each(|_| load::sleep_until_all_meet(job));
-        match (group.duties.get(control.rank), spec.load()) {
-            (Some(Duty::Load), Some(load)) => {
-                or_end_job(load::run(resources, &mut Measurement::new(scope, &load, admission)));
+        let meet = || duty.iter().for_each(|_| load::sleep_until_all_meet(job));
+        let mut load = load.as_ref().map(|load| Measurement::new(scope, load, admission));
+        if has_load {
+            let checked = load.as_mut().map_or(Ok(()), |load| load.verify_first(resources));
+            meet();
+            is_ready = control.agree(checked.map_err(|error| error.at("the load")));
+        }
+        match &mut load {
+            _ if is_ready.is_err() => {}
+            Some(load) => {
+                load_rate = [or_end_job(load::run(resources, load)) as u64];
             }
-            (duty, _) => {
+            None => {
                 meet();
-                if duty != Some(&Duty::Asleep) {
+                if duty != Some(Duty::Asleep) {
                     result = work(scope, resources);
                 }
                 // The ranks that wake up may have to share this one's CPU.
@@ -136,7 +163,21 @@ fn in_groups(
     // The groups have made different numbers of visits, and have read different clocks.
     (resources.visits, resources.clock) =
         control.broadcast(0, || (resources.visits, resources.clock));
-    control.agree(result)
+    match control.agree(is_ready.and(result)) {
+        Err(Error::Refused(why)) if has_load && whole.step.is_optional => return Ok(Some(why)),
+        result => result?,
+    }
+    if has_load {
+        control.sum(&mut load_rate);
+        whole.record(|record| {
+            for outcome in &mut record.results[before..] {
+                outcome.figures.insert(Figure::LOAD_RATE.key.into(), load_rate[0] as f64);
+                outcome.description.figures.push(Figure::LOAD_RATE);
+            }
+            Ok(())
+        })?;
+    }
+    Ok(None)
 }
 
 /// Each point has a `share` of seconds.
@@ -150,9 +191,13 @@ fn measure(
     let mut points =
         points.iter().map(|&(spec, it)| Measurement::new(scope, spec, it)).collect_vec();
     let mut swept = points.iter_mut().filter(|it| it.spec.variant.driver.is_none()).collect_vec();
-    let seconds = share * swept.len() as f64;
-    sweep::run(resources, &mut swept, seconds)?;
-    misses.extend(measure_misses_again(scope, resources, swept)?);
+    if let Some(period) = scope.step.period {
+        swept.into_iter().try_for_each(|point| timed::run(resources, point, period))?;
+    } else {
+        let seconds = share * swept.len() as f64;
+        sweep::run(resources, &mut swept, seconds)?;
+        misses.extend(measure_misses_again(scope, resources, swept)?);
+    }
     for point in &mut points {
         if let Some(driver) = point.spec.variant.driver.as_deref() {
             driven::run(driver, resources, point, share)?;
@@ -170,8 +215,11 @@ fn measure_misses_again(
     let check = |record: &Record| limits::check(record, scope.index, &scope.step.limits);
     // A limit that matches nothing is reported when the step ends.
     let checks = scope.job.journal.as_ref().and_then(|journal| journal.read(check).ok());
-    let is_miss =
-        |it: &Check| !it.passed && points.iter().any(|point| point.position == Some(it.result));
+    let is_miss = |it: &Check| {
+        !it.passed
+            && it.worst != limits::NOT_MEASURED
+            && points.iter().any(|point| point.position == Some(it.result))
+    };
     let misses = checks.into_iter().flatten().filter(is_miss).collect_vec();
     let has_missed =
         |point: &&mut Measurement| misses.iter().any(|it| Some(it.result) == point.position);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::group::Group;
+use super::impact::Baselines;
 use super::journal::Journal;
 use super::step::Step;
 use super::watchdog::Watchdog;
@@ -29,13 +30,17 @@ pub(super) struct Scope<'a> {
     pub step: &'a Step,
     /// The step's index in the record.
     pub index: usize,
+    /// At rank 0, the step's points without load.
+    pub baselines: &'a Baselines,
 }
 
 impl Scope<'_> {
     /// Changes the record at rank 0. All ranks of the group call this, and hear if it fails.
     pub fn record(self, change: impl FnOnce(&mut Record) -> Result<()>) -> Result<()> {
-        let journal = self.job.journal.as_ref();
-        self.group.control.agree(journal.map_or(Ok(()), |journal| journal.update(change)))
+        let (journal, is_urgent) = (self.job.journal.as_ref(), self.step.period.is_some());
+        self.group
+            .control
+            .agree(journal.map_or(Ok(()), |journal| journal.update(is_urgent, change)))
     }
 
     /// The seconds that it takes to start all ranks together.

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::host::counters::Selection;
 use crate::memory::Backing;
-use crate::pattern::{About, Content, Part, Point, Variant};
+use crate::pattern::{About, Content, Part, Period, Point, Variant};
 use crate::record::{Links, Measure, Outcome, Params};
 use crate::report::limits::Limit;
-use crate::transport::Kind;
+use crate::transport::{Capability, Kind};
 use crate::world::{Partner, World};
 use crate::{Error, Result, seed};
 
@@ -23,6 +25,8 @@ pub(crate) struct Step {
     pub transports: Vec<(&'static Kind, Params)>,
     pub points: Vec<Spec>,
     pub sampling: Sampling,
+    /// If each point runs for a set time.
+    pub period: Option<Period>,
     pub limits: Vec<Limit>,
     pub counters: Option<Selection>,
     pub flush_cache: bool,
@@ -101,7 +105,7 @@ impl Spec {
 
     /// Whether the point has a driver, and each pair has a figure and a pace of its own.
     pub fn is_pairwise(&self) -> bool {
-        matches!(self.variant.description.links, Some(Links::All | Links::Hosts))
+        matches!(self.variant.description.links, Some(Links::All | Links::Hosts | Links::Changing))
     }
 
     /// Whether it has a latency whose operations can be timed singly.
@@ -109,19 +113,31 @@ impl Spec {
         self.variant.measure() == Measure::Latency && self.variant.driver.is_none()
     }
 
-    /// The point of the ranks that make this one's load.
-    pub fn load(&self) -> Option<Self> {
-        let load = self.variant.load.as_ref()?;
-        let variant = Variant { driver: None, ..load.variant.clone() };
-        Some(Self { variant, size: load.size, messages: None, reps: None, ..self.clone() })
+    /// The point of a team of so many `ranks` that makes one kind of this one's load, and what it needs.
+    pub(super) fn load(&self, kind: usize, ranks: usize) -> (Self, Capability) {
+        /// The messages in one window of each of a rank's links.
+        const IN_WINDOWS: usize = 64;
+        let load = self.variant.load.as_ref().expect("a team has a load");
+        let (variant, needs) = load.kinds[kind].clone();
+        let window = Some((IN_WINDOWS / (ranks - 1)).clamp(2, 32));
+        let (variant, mut settings) = (Variant { window, ..variant }, self.settings.clone());
+        let own = |(name, value): (&String, &Value)| {
+            Some((name.strip_prefix("load_")?.into(), value.clone()))
+        };
+        settings.extend(self.settings.iter().filter_map(own));
+        (
+            Self { variant, settings, size: load.size, messages: None, reps: None, ..self.clone() },
+            needs,
+        )
     }
 }
 
 impl Step {
-    /// The seconds for which a point must be timed, so that a limit can see its stalls.
+    /// The seconds for which a point must be timed, so that a limit or an impact has its stalls.
     pub fn watch(&self, spec: &Spec) -> f64 {
         const WATCH: f64 = 0.5;
-        if !self.limits_of(spec).is_empty() && spec.reps.is_none() { WATCH } else { 0.0 }
+        let is_judged = spec.variant.load.is_some() || !self.limits_of(spec).is_empty();
+        if is_judged && spec.reps.is_none() { WATCH } else { 0.0 }
     }
 
     pub fn limits_of(&self, spec: &Spec) -> Vec<&Limit> {
@@ -143,7 +159,7 @@ impl Step {
 
     /// Whether several threads of a rank will call MPI.
     pub fn needs_mpi_threads(&self) -> bool {
-        self.points.iter().any(|spec| spec.variant.may_use_threads() && self.kind(spec).calls_mpi)
+        self.points.iter().any(|spec| spec.variant.threaded && self.kind(spec).calls_mpi)
     }
 
     /// The error with the step's place in its plan, if it is from one.

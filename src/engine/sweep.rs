@@ -218,7 +218,7 @@ fn take_samples(
     let time_limit = if point.spec.reps.is_some() { f64::INFINITY } else { seconds };
     let samples = point.sample(visit, count, time_limit)?;
     point.pace.warm_up = warm_up;
-    point.evidence.rounds.extend(samples.job.iter().map(|sample| sample.headline));
+    point.evidence.add_to_round(&samples.job);
     point.own.extend(&samples.own);
     let spans = samples.job.iter().map(|sample| sample.span).collect_vec();
     point.follow(visit, &spans, samples.flow_spans);

@@ -15,8 +15,9 @@ use super::stall::Phase;
 use super::step::{Shape, Spec};
 use super::threads::Threads;
 use super::workers::Workers;
-use crate::pattern::{Content, Flow, Headline, Part, Task};
+use crate::pattern::{Content, Flow, Headline, Part, Task, Worker};
 use crate::record::Params;
+use crate::transport::affinity;
 use crate::transport::content::{Checker, Sequenced};
 use crate::transport::{Connected, Wiring};
 use crate::{Error, LinkError, Result, failed, seed};
@@ -209,11 +210,22 @@ impl<'a> Visit<'a> {
             sample::reduce(group, variant, role, &logs, pass.count, is_lined_up, started)?;
         self.resources.clock = samples.clock;
         let mut findings = Findings::default();
-        for Log { readings, usage, tail, .. } in logs {
+        for Log { readings, usage, tail, longest, .. } in logs {
             let tail = tail.filter(|_| role.keeps_time).map(|it| it.counts()).unwrap_or_default();
-            findings.merge(Findings { readings, usage, tail });
+            findings.merge(Findings { readings, usage, tail, longest });
         }
         Ok((samples, findings))
+    }
+
+    /// Lets `work` drive the rank's thread itself, outside any pass.
+    pub fn with_only_worker<T>(
+        &mut self,
+        work: impl FnOnce(&mut dyn Worker) -> Result<T>,
+    ) -> Result<T> {
+        let [worker] = &mut self.workers.each[..] else {
+            return Err(failed!("a load has one thread in each rank"));
+        };
+        affinity::on(self.wiring.cpus.first(), || work(worker.as_mut())).flatten()
     }
 
     /// Checks what can be checked only when all ranks are done.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::sysfs;
 use crate::record::PortCounters;
 
@@ -21,9 +23,26 @@ const TROUBLE: [&str; 12] = [
     "carrier",
     "overrun",
 ];
-pub const FLAPS: [&str; 3] = ["carrier_changes", "link_downed", "link_error_recovery"];
+const FLAPS: [&str; 3] = ["carrier_changes", "link_downed", "link_error_recovery"];
 pub const DAMAGE: [&str; 4] =
     ["rx_crc_errors", "symbol_error", "port_rcv_errors", "local_link_integrity_errors"];
+
+const BYTES: [[&str; 2]; 2] = [["rx_bytes", "tx_bytes"], ["port_rcv_data", "port_xmit_data"]];
+
+fn is_trouble(name: &str) -> bool {
+    TROUBLE.iter().any(|part| name.contains(part))
+}
+
+/// The adapters that carried a good part of what their host's busiest did.
+pub fn used(counters: &[PortCounters]) -> Vec<&PortCounters> {
+    const LEAST_SHARE: f64 = 0.02;
+    let busiest = counters.iter().map(|it| (&it.host, it.bytes)).into_grouping_map().max();
+    counters.iter().filter(|it| it.bytes as f64 > LEAST_SHARE * busiest[&it.host] as f64).collect()
+}
+
+pub fn has_flapped(port: &PortCounters) -> bool {
+    FLAPS.iter().any(|name| port.rises.contains_key(*name))
+}
 
 /// By adapter, and by the counter's name.
 pub struct Counts(BTreeMap<String, BTreeMap<String, u64>>);
@@ -83,7 +102,14 @@ impl Counts {
     fn under(root: &Path) -> Self {
         let counters = |folder: PathBuf| {
             let counter = |name: String| Some((name.clone(), sysfs::value(folder.join(name))?));
-            sysfs::entries(&folder).into_iter().filter_map(counter).collect::<BTreeMap<_, _>>()
+            // Each takes an adapter's firmware a while.
+            let is_needed =
+                |name: &String| is_trouble(name) || BYTES.as_flattened().contains(&&name[..]);
+            sysfs::entries(&folder)
+                .into_iter()
+                .filter(is_needed)
+                .filter_map(counter)
+                .collect::<BTreeMap<_, _>>()
         };
         let (net, mut all) =
             (root.join("sys/class/net"), BTreeMap::from([("tcp".into(), tcp(root))]));
@@ -111,15 +137,14 @@ impl Counts {
                 Some(counts.get(name)?.saturating_sub(*before.0.get(adapter)?.get(name)?))
             };
             let sum = |names: [&str; 2]| names.into_iter().filter_map(rise).sum::<u64>();
-            let troubles =
-                counts.keys().filter(|name| TROUBLE.iter().any(|part| name.contains(part)));
+            let troubles = counts.keys().filter(|name| is_trouble(name));
             let rises =
                 troubles.filter_map(|name| Some((name.clone(), rise(name).filter(|&it| it > 0)?)));
             PortCounters {
                 host: host.into(),
                 adapter: adapter.clone(),
                 // InfiniBand counts its data in words of four bytes.
-                bytes: sum(["rx_bytes", "tx_bytes"]) + 4 * sum(["port_rcv_data", "port_xmit_data"]),
+                bytes: sum(BYTES[0]) + 4 * sum(BYTES[1]),
                 rises: rises.collect(),
             }
         };

@@ -2,6 +2,7 @@
 
 mod hub;
 mod lengths;
+mod neighbours;
 mod offsets;
 mod ping_pong;
 mod pump;
@@ -9,6 +10,7 @@ mod stream;
 
 pub use hub::Hub;
 pub use lengths::Lengths;
+pub use neighbours::neighbours;
 pub use offsets::{Access, Offsets, Spread, Walk};
 pub use ping_pong::{Inbox, PingPong, ping_pong, side};
 pub use pump::{Pump, Turn, Window};

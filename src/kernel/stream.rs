@@ -1,6 +1,7 @@
 //! Windows of messages, each acknowledged before the next. An iteration is one message of each sender.
 
 use super::lengths::Lengths;
+use super::neighbours::post_both_ways;
 use super::pump::{Pump, Turn, Window};
 use crate::Result;
 use crate::pattern::{Flow, Kernel, Part, Point, Task};
@@ -63,18 +64,9 @@ impl Exchange {
         Self { size: point.size, window: point.window as u64, flows: [true, false].map(flow) }
     }
 
-    /// Small messages should find their receives posted. A large one is announced first, and if
-    /// we accepted the peer's before announcing ours, its data would hold up its own acceptance on
-    /// a connection that keeps order: the directions would take turns.
     #[inline]
     fn post(&self, port: &mut impl Messaging, sends: usize, receives: usize) -> Result<()> {
-        const LARGE: usize = 8 << 10;
-        if self.size >= LARGE {
-            port.post_sends(0, sends, || self.size)?;
-            return port.post_receives(0, receives, self.size);
-        }
-        port.post_receives(0, receives, self.size)?;
-        port.post_sends(0, sends, || self.size)
+        post_both_ways(port, 0..1, self.size, sends, receives)
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::part::Cast;
 use crate::Result;
-use crate::record::{Diagnosis, Figure, LinkOutcome, Links, Measure, Rank, Suspect};
+use crate::record::{Diagnosis, Extremes, Figure, LinkOutcome, Links, Measure, Rank, Suspect};
 use crate::transport::{Adapter, Control};
 use crate::world::{Partner, World};
 
@@ -21,6 +21,12 @@ pub trait Driver: 'static {
     /// known to work, and on MPI its ranks have one thread and only messages.
     fn survives_dead_links(&self) -> bool {
         false
+    }
+
+    /// For one that runs for a set time, and [ends intervals](Engine::end_interval): how long, unless
+    /// `--duration` says otherwise.
+    fn duration(&self) -> Option<Duration> {
+        None
     }
 
     /// A file that it reads, which no output may replace.
@@ -60,6 +66,52 @@ pub struct Brief<'a> {
     pub budget: f64,
     /// The seconds for which whatever a limit judges must be timed; zero without a limit.
     pub watch: f64,
+    /// For a driver that has a [duration](Driver::duration).
+    pub period: Option<Period>,
+}
+
+/// The seconds for which a point runs, and those of an interval.
+#[derive(Clone, Copy, Debug)]
+pub struct Period {
+    pub seconds: f64,
+    pub interval: f64,
+}
+
+impl Period {
+    /// When the interval ends that begins at `now`, and has room for a piece of work of so many seconds.
+    /// None if the time is up.
+    pub fn end_of_interval(self, now: f64, piece: f64) -> Option<f64> {
+        let soonest = now + piece.min(self.interval) / 2.0;
+        let end = ((soonest / self.interval).floor() + 1.0) * self.interval;
+        (now == 0.0 || soonest < self.seconds).then_some(end.min(self.seconds))
+    }
+}
+
+/// An interval that has ended.
+#[derive(Clone, Default)]
+pub struct Lapse {
+    /// Since the last one ended, and the part of that in which figures were taken.
+    pub seconds: f64,
+    pub timed_seconds: f64,
+    /// Time that was known to go to other work.
+    pub excused_seconds: f64,
+    /// The headline's messages a second, or one over its latency.
+    pub rate: f64,
+    pub ranks: Vec<RankFigure>,
+}
+
+/// A rank's figure in an interval. A rank may have several.
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
+pub struct RankFigure {
+    pub rank: usize,
+    /// The rank at the other end, if there is one that answers for it too.
+    pub peer: Option<usize>,
+    /// What is usual for it is what is usual for all with this number.
+    pub class: usize,
+    pub rate: f64,
+    pub tail: Option<Extremes>,
+    /// Whether it is known to be no spell, however low it is.
+    pub is_sound: bool,
 }
 
 /// One measurement of the variant, with each rank's [`Point::assigned`](super::Point::assigned).
@@ -134,4 +186,7 @@ pub trait Engine<'a> {
     fn save(&mut self, summary: &Summary) -> Result<()>;
 
     fn save_now(&mut self, summary: &Summary) -> Result<()>;
+
+    /// Adds rank 0's `lapse` to the point's series, says it, and saves.
+    fn end_interval(&mut self, summary: &Summary, lapse: Lapse) -> Result<()>;
 }

@@ -14,6 +14,12 @@ pub trait Kernel: Send + 'static {
     /// have reaped all that it posted when it returns.
     fn run(&mut self, port: &mut impl Endpoint, count: u64) -> Result<()>;
 
+    /// The same in a load, for whole windows or none. It may leave messages on their way, for the next
+    /// call to take up, so that its links never run dry. The last call is one of `run`.
+    fn run_on(&mut self, port: &mut impl Endpoint, count: u64) -> Result<()> {
+        self.run(port, count)
+    }
+
     /// Once, before any rank runs. What the kernel chose goes into `resolved`.
     fn open(&mut self, _port: &mut impl Endpoint, _resolved: &mut Params) -> Result<()> {
         Ok(())

@@ -14,7 +14,9 @@ mod shared;
 mod variant;
 mod worker;
 
-pub use driver::{Brief, Driver, Engine, Measured, Request, Summary, Trial};
+pub use driver::{
+    Brief, Driver, Engine, Lapse, Measured, Period, RankFigure, Request, Summary, Trial,
+};
 pub use flow::Flow;
 pub(crate) use flow::Quota;
 pub use kernel::Kernel;
@@ -23,7 +25,8 @@ pub use part::{Cast, Part, Point};
 pub(crate) use registry::Entry;
 pub use registry::{About, Context, Pattern, Registry};
 pub use shared::{Threading, Windowing};
-pub use variant::{Checks, Headline, Load, Totals, Variant};
+pub use variant::{Checks, Headline, Totals, Variant};
+pub(crate) use variant::{Load, LoadHosts};
 pub use worker::Task;
 pub(crate) use worker::{Timed, Timing, Worker};
 

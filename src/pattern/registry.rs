@@ -50,13 +50,14 @@ impl Context<'_> {
 /// The patterns and transports that a binary offers.
 pub struct Registry {
     pub(crate) entries: Vec<Entry>,
+    pub(crate) loads: Vec<Entry>,
     pub(crate) transports: Vec<&'static Kind>,
 }
 
 /// No pattern, and every transport of this build.
 impl Default for Registry {
     fn default() -> Self {
-        Self { entries: vec![], transports: TRANSPORTS.iter().collect() }
+        Self { entries: vec![], loads: vec![], transports: TRANSPORTS.iter().collect() }
     }
 }
 
@@ -66,18 +67,32 @@ pub(crate) struct Entry {
     pub variants: fn(&ArgMatches, &Context) -> Result<Vec<Variant>>,
 }
 
+impl Entry {
+    fn of<P: Pattern>(name: &'static str) -> Self {
+        Self {
+            about: About { name, ..P::ABOUT },
+            options: P::augment_args,
+            variants: |matches, context| {
+                P::from_arg_matches(matches).map_err(|why| refused!("{why}"))?.variants(context)
+            },
+        }
+    }
+}
+
 impl Registry {
     /// Adds a pattern, in place of any that has its name.
     #[must_use]
     pub fn with<P: Pattern>(mut self) -> Self {
         self.entries.retain(|entry| entry.about.name != P::ABOUT.name);
-        self.entries.push(Entry {
-            about: P::ABOUT,
-            options: P::augment_args,
-            variants: |matches, context| {
-                P::from_arg_matches(matches).map_err(|why| refused!("{why}"))?.variants(context)
-            },
-        });
+        self.entries.push(Entry::of::<P>(P::ABOUT.name));
+        self
+    }
+
+    /// Adds a kind of `--load`: a pattern of rates with its default options.
+    #[must_use]
+    pub fn with_load<P: Pattern>(mut self, name: &'static str) -> Self {
+        self.loads.retain(|entry| entry.about.name != name);
+        self.loads.push(Entry::of::<P>(name));
         self
     }
 

@@ -7,9 +7,8 @@ use serde::Serialize;
 use super::driver::Driver;
 use super::part::{Cast, Part, Point};
 use crate::Result;
-use crate::record::{Contest, Description, Figure, Measure, Osu, OsuLayout, Outcome, Params};
-use crate::transport::Tally;
-use crate::world::World;
+use crate::record::{Contest, Description, Figure, LOAD, Measure, Osu, OsuLayout, Outcome, Params};
+use crate::transport::{Capability, Tally};
 
 /// How the ranks' times become the figure of a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,15 +40,20 @@ pub struct Totals<'a> {
     pub ranks: usize,
 }
 
-/// Traffic that some ranks make without a break while the others are timed. It is not counted.
-pub struct Load {
-    pub variant: Variant,
+/// Traffic that some hosts make without a break while the others are timed. It is not counted.
+pub(crate) struct Load {
+    /// The kinds that the hosts are dealt to, each with what it needs. With none, they sleep.
+    pub kinds: Vec<(Variant, Capability)>,
     pub size: u64,
-    /// The ranks that make it, given the job and the seed. Rank 0 keeps the record, and is timed.
-    pub ranks: Box<Choose>,
+    pub hosts: LoadHosts,
 }
 
-type Choose = dyn Fn(&World, u64) -> Result<Vec<usize>>;
+#[derive(Clone)]
+pub(crate) enum LoadHosts {
+    Share(f64),
+    Named(Vec<String>),
+}
+
 type Derive = dyn Fn(&Totals) -> Option<f64>;
 
 /// A pattern with one value for each option.
@@ -190,11 +194,17 @@ impl Variant {
         Self { first_ranks: Some(ranks), ..self }.param("ranks", ranks)
     }
 
-    /// Runs on the ranks that do not make the load. Variants that share one are measured in turn
+    /// Runs on the hosts that do not make the load. Variants that share one are measured in turn
     /// while it runs.
-    #[must_use]
-    pub fn beside(self, load: Rc<Load>) -> Self {
-        Self { load: Some(load), ..self }
+    pub(crate) fn beside(mut self, name: &str, load: Rc<Load>) -> Self {
+        if !load.kinds.is_empty() {
+            self.description.figures.extend([
+                Figure::IMPACT,
+                Figure::TAIL_IMPACT,
+                Figure::LOAD_RATE,
+            ]);
+        }
+        Self { load: Some(load), ..self }.param(LOAD, name)
     }
 
     /// Adds a figure to the record and every report. Limits and `compare` take it too.
@@ -240,10 +250,6 @@ impl Variant {
     pub fn like_osu(mut self, fewest_ranks: usize, title: &str, layout: OsuLayout) -> Self {
         self.osu.push((fewest_ranks, Osu { title: title.into(), layout }));
         self
-    }
-
-    pub(crate) fn may_use_threads(&self) -> bool {
-        self.threaded || self.load.as_ref().is_some_and(|load| load.variant.threaded)
     }
 
     pub(crate) fn measure(&self) -> Measure {

@@ -35,6 +35,8 @@ pub(crate) enum Timing<'a> {
     Whole,
     /// Also each iteration but the first, which may wait for a rank that started late.
     Each(&'a mut Recorder),
+    /// Also chunks of so many iterations, which hide the clock, and then a few of them singly.
+    Chunks(&'a mut Recorder, u64),
     Profile,
 }
 
@@ -43,12 +45,15 @@ pub(crate) struct Timed {
     pub start: u64,
     pub end: u64,
     pub busy: u64,
+    /// Of the slowest iteration, as far as that was looked for.
+    pub longest: u64,
 }
 
 pub(crate) trait Worker: Send {
     fn open(&mut self, resolved: &mut Params) -> Result<()>;
     fn prepare(&mut self, count: u64) -> Result<()>;
     fn run(&mut self, count: u64, timing: Timing) -> Result<Timed>;
+    fn run_on(&mut self, count: u64) -> Result<()>;
     fn flows(&mut self) -> &mut [Flow];
     /// Until this is called, the next two do nothing.
     fn fill(&mut self, byte: u8) -> Result<()>;
@@ -83,6 +88,43 @@ impl<E: Endpoint, K: Kernel> Joined<E, K> {
     fn iterate(kernel: &mut K, endpoint: &mut E, count: u64) -> Result<()> {
         kernel.run(endpoint, count)
     }
+
+    fn time_each(&mut self, start: u64, count: u64, times: &mut Recorder) -> Result<Timed> {
+        let (kernel, endpoint) = (&mut self.kernel, &mut *self.endpoint);
+        let mut timed = Timed { start, end: start, busy: 0, longest: 0 };
+        for iteration in 0..count {
+            Self::iterate(kernel, endpoint, 1)?;
+            // One reading of the clock ends an iteration and starts the next.
+            let before = std::mem::replace(&mut timed.end, endpoint.now());
+            let nanos = kernel.timed_nanos().unwrap_or(timed.end - before);
+            if iteration > 0 || count == 1 || kernel.timed_nanos().is_some() {
+                times.record(nanos);
+            }
+            (timed.busy, timed.longest) = (timed.busy + nanos, timed.longest.max(nanos));
+        }
+        Ok(timed)
+    }
+
+    /// The slowest chunk's other iterations are taken to have been as quick as any.
+    fn time_chunks(
+        &mut self,
+        start: u64,
+        count: u64,
+        chunk: u64,
+        times: &mut Recorder,
+    ) -> Result<Timed> {
+        const ONE_SINGLY_IN: u64 = 64;
+        let chunks = (count - count.div_ceil(ONE_SINGLY_IN)) / chunk;
+        let (mut end, mut shortest, mut longest) = (start, u64::MAX, 0);
+        for _ in 0..chunks {
+            Self::iterate(&mut self.kernel, &mut self.endpoint, chunk)?;
+            let before = std::mem::replace(&mut end, self.endpoint.now());
+            (shortest, longest) = (shortest.min(end - before), longest.max(end - before));
+        }
+        let rest = self.time_each(end, count - chunks * chunk, times)?;
+        let longest = rest.longest.max(longest.saturating_sub(shortest - shortest / chunk));
+        Ok(Timed { start, end: rest.end, busy: rest.end - start, longest })
+    }
 }
 
 impl<E: Endpoint, K: Kernel> Worker for Joined<E, K> {
@@ -100,23 +142,15 @@ impl<E: Endpoint, K: Kernel> Worker for Joined<E, K> {
         match timing {
             Timing::Whole => Self::iterate(kernel, endpoint, count)?,
             Timing::Profile => kernel.profile(endpoint, count)?,
-            Timing::Each(times) => {
-                let (mut end, mut busy) = (start, 0);
-                for iteration in 0..count {
-                    Self::iterate(kernel, endpoint, 1)?;
-                    // One reading of the clock ends an iteration and starts the next.
-                    let before = std::mem::replace(&mut end, endpoint.now());
-                    let nanos = kernel.timed_nanos().unwrap_or(end - before);
-                    if iteration > 0 || kernel.timed_nanos().is_some() {
-                        times.record(nanos);
-                    }
-                    busy += nanos;
-                }
-                return Ok(Timed { start, end, busy });
-            }
+            Timing::Each(times) => return self.time_each(start, count, times),
+            Timing::Chunks(times, chunk) => return self.time_chunks(start, count, chunk, times),
         }
         let end = endpoint.now();
-        Ok(Timed { start, end, busy: kernel.timed_nanos().unwrap_or(end - start) })
+        Ok(Timed { start, end, busy: kernel.timed_nanos().unwrap_or(end - start), longest: 0 })
+    }
+
+    fn run_on(&mut self, count: u64) -> Result<()> {
+        self.kernel.run_on(&mut *self.endpoint, count)
     }
 
     fn flows(&mut self) -> &mut [Flow] {

@@ -135,3 +135,23 @@ pub fn paging() {
     run(&format!("connectx-7 PIN_ERROR={}", libc::ENOMEM), write)
         .failed_with(2, &["cannot register memory"]);
 }
+
+pub fn load_on_another_level() {
+    let options = "--sizes 8 --duration 500ms --load put-incast,incast,alltoall --service-level 1 --load-service-level 5";
+    let launch = format!("{} --tag-output {}", mpirun(4), under("broadcom TRACE=1"));
+    let scratch = Scratch::new();
+    let ran = scratch
+        .run(&format!("{launch} rankbench ping-pong --transport verbs {options} --json r.json"))
+        .exited(0);
+    let loaded = scratch.record("r.json").results.split_off(1);
+    assert!(
+        loaded.iter().all(|it| it.figures["load_bytes_per_second"] > 0.0 && !it.series.is_empty())
+    );
+    for rank in &loaded[2].per_rank {
+        let own =
+            ran.stderr.lines().filter(|line| line.contains(&format!(",{}]<stderr>", rank.rank)));
+        let levels =
+            own.filter_map(|line| line.split_once("adapter: level ")).map(|it| it.1).unique();
+        assert_eq!(levels.collect_vec(), [if rank.role == "load" { "5" } else { "1" }]);
+    }
+}

@@ -29,12 +29,16 @@ const ON_ANY_DEVICE: [Scenario; 6] = [
     ("verbs: registration", registration),
 ];
 
-const IN_THE_LAB: [Scenario; 21] = [
+const IN_THE_LAB: [Scenario; 23] = [
     ("adapters: profiles", adapters::profiles),
     ("adapters: limits", adapters::limits),
     ("adapters: subnets and partitions", adapters::subnets_and_partitions),
     ("adapters: requests", adapters::requests),
     ("adapters: paging", adapters::paging),
+    ("adapters: load on another level", adapters::load_on_another_level),
+    ("psm2: load", || {
+        _ = measure(4, "ping-pong --transport psm2 --sizes 8 --reps 2 --load incast,alltoall")
+    }),
     ("kept connections", kept_connections),
     ("bond", bond),
     ("psm2: contracts", || conform("psm2", "Unsized(Locked) holds Lacking holds")),

@@ -1,13 +1,15 @@
 //! The engine in one process, on a simulated network and clock, against known answers.
 
+mod load;
 mod outside;
+mod over_time;
 #[path = "../support/mod.rs"]
 mod support;
 mod surveys;
 mod sweeps;
 
 use itertools::Itertools;
-use outside::{Loaded, Survivor};
+use outside::Survivor;
 use rankbench::Result;
 use rankbench::pattern::Registry;
 use rankbench::record::{Outcome, Record};
@@ -50,7 +52,7 @@ impl<F: FnMut(Message) -> Option<Passage> + Send + 'static> Model for Fabric<F> 
 }
 
 fn registry() -> Registry {
-    rankbench::patterns::built_in().with::<Loaded>().with::<Survivor>().only_on(&simulation::KIND)
+    rankbench::patterns::built_in().with::<Survivor>().only_on(&simulation::KIND)
 }
 
 /// The record, and the seconds that the job took.

@@ -1,11 +1,10 @@
 //! Patterns that are not built in, on the public API.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use itertools::Itertools;
 use rankbench::pattern::{
-    About, Context, Driver, Engine, Headline, Load, Pattern, Request, Summary, Variant, Windowing,
+    About, Context, Driver, Engine, Headline, Pattern, Request, Summary, Variant,
 };
 use rankbench::record::{Links, Suspect};
 use rankbench::schedule::Pairing;
@@ -23,49 +22,6 @@ const ABOUT: About = About {
     sizes: "4K",
     needs: Capability::Messaging,
 };
-
-/// Rank 0 streams to rank 3, alone and then while rank 1 streams to rank 2.
-#[derive(clap::Args)]
-pub struct Loaded {
-    #[command(flatten)]
-    windowing: Windowing,
-}
-
-impl Pattern for Loaded {
-    const ABOUT: About = About { name: "loaded", ..ABOUT };
-
-    fn variants(&self, context: &Context) -> Result<Vec<Variant>> {
-        let stream = Variant::new(Headline::Rate, |point| {
-            Ok(kernel::stream(point, Pairing::Halves.partner(point.world, 0)?, 1, false))
-        });
-        let stream = self.windowing.apply(context, vec![stream])?.remove(0);
-        let load =
-            Load { variant: stream.clone(), size: 4096, ranks: Box::new(|_, _| Ok(vec![1, 2])) };
-        Ok(vec![stream.beside(Rc::new(load))])
-    }
-}
-
-#[test]
-fn load_runs_while_a_group_is_timed_and_is_not_counted() {
-    let loaded = |cable: fn(usize) -> usize| {
-        run_on(4, Fabric(cable, Message::plain), registry, "loaded --window 16")
-            .unwrap()
-            .0
-            .results
-            .remove(0)
-    };
-    let (apart, shared) = (loaded(|from| from), loaded(|from| from.max(1)));
-    assert_near(apart.sustained_bytes_per_second, RATE, [0.98, 1.0]);
-    // No sample had the cable to itself.
-    assert_near(shared.sustained_bytes_per_second, RATE / 2.0, [0.98, 1.03]);
-    assert_near(Some(4096.0 / shared.time.unwrap().min), RATE / 2.0, [0.98, 1.03]);
-    let parts = shared.per_rank.iter().map(|it| (it.rank, &it.role[..], &it.peers[..]));
-    assert_eq!(
-        parts.collect_vec(),
-        [(0, "sender", &[3][..]), (1, "load", &[]), (2, "load", &[]), (3, "receiver", &[0])]
-    );
-    assert_eq!(shared.messages, shared.per_rank[0].messages);
-}
 
 /// Measures the neighbours' links, and again without any that have failed.
 #[derive(clap::Args)]
@@ -128,6 +84,7 @@ fn a_driver_goes_on_without_a_link_that_fails() {
     }
 }
 
+/// Measures the neighbours' links, and again without any that have failed.
 #[derive(clap::Args)]
 struct WholeTrips {}
 

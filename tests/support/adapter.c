@@ -261,7 +261,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *wanted, int mask) {
     if (mask & IBV_QP_ACCESS_FLAGS && it.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC && is->traits & NO_ATOMICS) return EINVAL;
     if (mask & IBV_QP_MAX_DEST_RD_ATOMIC && it.max_dest_rd_atomic > is->reads_in) return EINVAL;
     if (mask & IBV_QP_MAX_QP_RD_ATOMIC && it.max_rd_atomic > is->reads_out) return EINVAL;
-    if (mask & IBV_QP_AV) SAY("connects with label %u\n", it.ah_attr.grh.flow_label);
+    if (mask & IBV_QP_AV) SAY("connects with label %u\n", it.ah_attr.grh.flow_label), SAY("level %d\n", it.ah_attr.sl);
     if (mask & IBV_QP_TIMEOUT) SAY("timeout %d, %d retries, %d reads\n", it.timeout, it.retry_cnt, it.max_rd_atomic);
     int is_deaf = getenv("DEAF") != NULL;
     if (mask & IBV_QP_AV && is->pkeys) {

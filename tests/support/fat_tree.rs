@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand_mt::Mt64;
 use rankbench::diagnosis::{
-    self, Fabric, Figures, Flow, Greeter, Port, Question, Reach, Reading, Site,
+    self, Fabric, Figures, Fits, Flow, Greeter, Port, Question, Reach, Reading, Rings, Site,
 };
 use rankbench::record::{Diagnosis, Direction, Measure, Suspect, SuspectKind};
 use rankbench::{Result, seed};
@@ -78,6 +78,22 @@ fn affects(direction: Direction, end: usize) -> bool {
 
 pub fn name(host: usize) -> String {
     format!("n{host:04}")
+}
+
+impl Design {
+    /// Any 36 in a row have every oversubscription and routing, even and uneven leaves, with and
+    /// without the topology.
+    pub fn numbered(hosts: usize, number: usize) -> Self {
+        Self {
+            hosts,
+            leaf: [4, 8, 16, 32][[32, 128, 512].partition_point(|&most| most < hosts)],
+            has_topology: number.is_multiple_of(2),
+            oversubscription: [1, 2, 4][number / 2 % 3],
+            routing: [Routing::Static, Routing::Hashed, Routing::Adaptive][number / 6 % 3],
+            is_uneven: number / 18 % 2 == 1,
+            rails: [1, 2, 4, 8, 1][number % 5],
+        }
+    }
 }
 
 impl FatTree {
@@ -181,7 +197,7 @@ impl FatTree {
         rates
     }
 
-    pub fn diagnose(&mut self) -> (Diagnosis, Vec<Suspect>) {
+    fn site(&self) -> Site {
         let Design { hosts, rails, has_topology, .. } = self.design;
         let port = |(rail, host): (usize, usize)| Port {
             host: name(host),
@@ -190,10 +206,28 @@ impl FatTree {
             leaf: has_topology.then(|| format!("leaf{}", self.places[host].0)),
             ..Port::default()
         };
-        let mut site = Site {
+        Site {
             ports: (0..rails).cartesian_product(0..hosts).map(port).collect(),
             ..Site::default()
-        };
+        }
+    }
+
+    /// A minute of a burn-in, in which the faults are there for 2 s in every 20.
+    pub fn soak(&mut self) -> Vec<Suspect> {
+        const ROUND: f64 = 0.25;
+        let (site, faults) = (self.site(), self.faults.clone());
+        let (mut rings, mut fits) = (Rings::new(self.random.random()), Fits::new(&site));
+        for round in 0..240 {
+            self.faults = if (20..28).contains(&(round % 80)) { faults.clone() } else { vec![] };
+            let flows = rings.draw(&site, |_| true);
+            fits.add(&flows, &self.run(&flows).unwrap(), ROUND);
+            fits.end_interval();
+        }
+        diagnosis::suspects(&site, &fits.findings(), Figures { measure: Measure::Rate, size: SIZE })
+    }
+
+    pub fn diagnose(&mut self) -> (Diagnosis, Vec<Suspect>) {
+        let mut site = self.site();
         let reach = Reach::new(self, &site, &diagnosis::neighbours(&site).0, |_| false).unwrap();
         reach.apply(&mut site);
         let (measure, seed) = (Measure::Rate, self.random.random());
@@ -325,22 +359,12 @@ pub struct Score {
     pub log: Vec<String>,
 }
 
-/// Diagnoses each design that these numbers stand for, sound and with faults. Any 36 in a row have
-/// every oversubscription and routing, even and uneven leaves, with and without the topology.
+/// Diagnoses each design that these numbers stand for, sound and with faults.
 pub fn campaign(hosts: usize, numbers: std::ops::Range<usize>) -> Score {
     let mut score = Score::default();
     for (number, is_faulty) in numbers.cartesian_product([false, true]) {
         let seed = seed::derive([hosts as u64, number as u64, is_faulty.into()]);
-        let design = Design {
-            hosts,
-            leaf: [4, 8, 16, 32][[32, 128, 512].partition_point(|&most| most < hosts)],
-            has_topology: number % 2 == 0,
-            oversubscription: [1, 2, 4][number / 2 % 3],
-            routing: [Routing::Static, Routing::Hashed, Routing::Adaptive][number / 6 % 3],
-            is_uneven: number / 18 % 2 == 1,
-            rails: [1, 2, 4, 8, 1][number % 5],
-        };
-        let mut tree = FatTree::new(design, seed);
+        let mut tree = FatTree::new(Design::numbered(hosts, number), seed);
         if is_faulty {
             tree.plant();
         }
@@ -378,10 +402,35 @@ pub fn campaign(hosts: usize, numbers: std::ops::Range<usize>) -> Score {
             let expected =
                 guilty.iter().map(|it| rankbench::report::hostlist::compress(&it.1)).join("; ");
             score.log.push(format!(
-                "{number}, {} rounds: {design:?} {:?}\n  wanted {expected}\n  got {reasons}",
-                diagnosis.rounds, tree.faults
+                "{number}, {} rounds: {:?} {:?}\n  wanted {expected}\n  got {reasons}",
+                diagnosis.rounds, tree.design, tree.faults
             ));
         }
+    }
+    score
+}
+
+/// Burns in each design, sound and with a host that is ten times slower at times. Gives how often that
+/// host alone was blamed, how often another part was, and the false alarms.
+pub fn soak_campaign(hosts: usize, numbers: std::ops::Range<usize>) -> [usize; 3] {
+    let mut score = [0; 3];
+    for number in numbers {
+        let design = Design { rails: 1, ..Design::numbered(hosts, number) };
+        let mut tree = FatTree::new(design, seed::derive([hosts as u64, number as u64]));
+        let (alarms, host) = (tree.soak(), number % hosts);
+        let direction = [Direction::Out, Direction::In, Direction::Both][number / 36 % 3];
+        tree.faults = vec![(0, Fault::Slow { host, share: 0.1, direction })];
+        let suspects = tree.soak();
+        let is_right = |it: &Suspect| it.hosts == [name(host)];
+        let tally =
+            [suspects.iter().any(is_right), !suspects.iter().all(is_right), !alarms.is_empty()];
+        if tally != [true, false, false] {
+            eprintln!(
+                "{design:?}: {:?}",
+                alarms.iter().chain(&suspects).map(|it| &it.reason).collect_vec()
+            );
+        }
+        score = std::array::from_fn(|at| score[at] + usize::from(tally[at]));
     }
     score
 }

@@ -68,6 +68,12 @@ pub fn write(record: &Record, to: impl io::Write) -> io::Result<()> {
         let cell = move |it: &Outcome| it.figures.get(key).copied().filter(|it| it.is_finite());
         columns.push(number(&unused(&columns, "figures", key), cell));
     }
+    for key in all.clone().flat_map(|it| it.figures_ci95.keys()).sorted().dedup() {
+        for (end, name) in ["low", "high"].into_iter().enumerate() {
+            let title = unused(&columns, "figures", &format!("{key}_ci95_{name}"));
+            columns.push(number(&title, move |it| Some(it.figures_ci95.get(key)?[end])));
+        }
+    }
     for name in all.clone().flat_map(|it| &it.counters).map(|counter| &counter.name).unique() {
         let cell = move |it: &Outcome| it.counters.iter().find(|it| it.name == *name)?.per_message;
         columns.push(number(&format!("{name} per message"), cell));

@@ -51,6 +51,11 @@ impl<'a> Scaled<'a> {
         Some(outcome.figure(self.figure)? / self.scale)
     }
 
+    /// Its 95% interval, if it has one.
+    pub fn interval(&self, outcome: &Outcome) -> Option<[f64; 2]> {
+        Some(outcome.figures_ci95.get(&*self.figure.key)?.map(|end| end / self.scale))
+    }
+
     /// A value as the record has it, with this unit.
     pub fn show(&self, value: f64) -> String {
         format!("{} {}", number(value / self.scale), self.unit).trim_end().into()

@@ -16,6 +16,7 @@ pub mod osu;
 pub mod output;
 mod points;
 pub mod record;
+pub mod series;
 mod setup;
 pub mod stats;
 pub mod table;

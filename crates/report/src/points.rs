@@ -5,7 +5,8 @@ use std::hash::Hash;
 use itertools::Itertools;
 
 use crate::record::{
-    Diagnosis, HostOutcome, LinkOutcome, Measure, Outcome, RankOutcome, Record, Time,
+    Diagnosis, Extremes, HostOutcome, Interval, LinkOutcome, Measure, Outcome, RankOutcome, Record,
+    Time,
 };
 use crate::units::{bytes, counted, number};
 
@@ -195,12 +196,20 @@ pub struct Pair {
     pub ranks: [usize; 2],
     pub seconds: f64,
     pub bytes_per_second: f64,
+    /// Of a latency in a timed run.
+    pub tail: Option<Extremes>,
 }
 
 impl Pair {
+    /// Two ranks of `outcome` that take `seconds` for a message.
+    pub fn new(outcome: &Outcome, ranks: [usize; 2], seconds: f64) -> Self {
+        Self { ranks, seconds, bytes_per_second: bytes_per_message(outcome) / seconds, tail: None }
+    }
+
     pub fn of_link(link: &LinkOutcome) -> Self {
         let bytes_per_second = link.sustained_bytes_per_second.unwrap_or(link.bytes_per_second);
-        Self { ranks: [link.from, link.to], seconds: link.judged_time(), bytes_per_second }
+        let (ranks, seconds) = ([link.from, link.to], link.judged_time());
+        Self { ranks, seconds, bytes_per_second, tail: None }
     }
 }
 
@@ -208,7 +217,8 @@ impl Pair {
 ///
 /// Ranks that share a peer, as in fan-in, each have a latency but only a share of the rate, so
 /// they have no rate here. A bidirectional pair has twice its slower direction, whose sender comes
-/// first: that is what it carries when both ways carry the same.
+/// first: that is what it carries when both ways carry the same. In a timed run each has its
+/// worst interval.
 pub fn pairs(outcome: &Outcome) -> Vec<Pair> {
     if !outcome.links.is_empty() {
         return outcome.links.iter().map(Pair::of_link).collect();
@@ -219,16 +229,24 @@ pub fn pairs(outcome: &Outcome) -> Vec<Pair> {
     let ends = outcome.per_rank.iter().filter_map(|rank| {
         let &[peer] = rank.peers.as_slice() else { return None };
         let has_share = is_rate && (is_shared(peer) || is_shared(rank.rank));
-        (!has_share).then_some(([rank.rank, peer], judged_time_of(outcome, rank)?))
+        let worst = rank.worst_interval.as_ref();
+        let seconds = worst.map(|it| it.speed.seconds()).or(judged_time_of(outcome, rank))?;
+        let pair = Pair::new(outcome, [rank.rank, peer], seconds);
+        // The end that only answers has no intervals of its own.
+        let is_judged = !has_share && (worst.is_some() || outcome.series.is_empty());
+        is_judged.then_some(Pair { tail: worst.and_then(|it| it.tail), ..pair })
     });
-    let bytes = bytes_per_message(outcome);
-    let pair = |(ranks, seconds)| Pair { ranks, seconds, bytes_per_second: bytes / seconds };
     if !(is_rate && outcome.description.both_ways) {
-        return ends.map(pair).collect();
+        return ends.collect();
     }
-    let both_ways = grouped(ends, |&([a, b], _)| [a.min(b), a.max(b)]).into_iter();
+    let both_ways = grouped(ends, |&Pair { ranks: [a, b], .. }| [a.min(b), a.max(b)]).into_iter();
     both_ways
-        .filter_map(|(_, ends)| ends.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)))
-        .map(|(ranks, seconds)| pair((ranks, seconds / 2.0)))
+        .filter_map(|(_, ends)| ends.into_iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds)))
+        .map(|slower| Pair::new(outcome, slower.ranks, slower.seconds / 2.0))
         .collect()
+}
+
+/// The interval of a timed run in which the whole job was slowest.
+pub fn worst_interval(outcome: &Outcome) -> Option<&Interval> {
+    outcome.series.iter().max_by(|a, b| a.lowest().seconds().total_cmp(&b.lowest().seconds()))
 }

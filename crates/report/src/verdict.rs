@@ -41,7 +41,9 @@ pub fn exclude_command(record: &Record) -> Option<String> {
 pub fn all_clear(record: &Record) -> Option<String> {
     let is_judged = |it: &&Outcome| {
         let has_looked = it.diagnosis.as_ref().is_some_and(|it| !it.hosts.is_empty());
-        (has_looked || (it.description.links == Some(Links::All) && it.links.len() > 1))
+        let has_links = it.description.links == Some(Links::All) && it.links.len() > 1;
+        (has_looked || has_links || it.description.links == Some(Links::Changing))
+            && !it.is_loaded()
             && record.run.steps.get(it.step).is_some_and(|step| step.complete)
     };
     let judged = record.results.iter().filter(is_judged).collect_vec();

@@ -167,3 +167,24 @@ fn a_thousand_hosts_make_a_modest_page() {
     assert_eq!(answer[0], 2, "{answer}");
     assert_holds(&answer[1], "node2 (2)↔ node999 (999)3.21 µs");
 }
+
+#[test]
+fn a_timed_run_is_drawn_over_time_and_by_host_and_load_has_its_impact() {
+    let record = fixture::record(2, vec![fixture::over_time(fixture::MARKUP)]);
+    let answer = ask(
+        &page("over-time", vec![("soak", record)]),
+        r##"({
+          lines: texts("#time .legendtext"),
+          shaded: all("#time .shapelayer path").length,
+          cell: hover("#time figure:nth-child(2) .chart", { xval: Date.UTC(2027, 0, 2, 12, 0, 3, 500), yval: 1 }),
+          spell: texts("#verdicts li")[0],
+          impact: hover("#load .chart", [{ curveNumber: 0, pointNumber: 0 }]),
+          images: all("img").length,
+        })"##,
+    );
+    assert_eq!(answer["lines"], json!(["all ranks", "worst rank", "p99", "max"]), "{answer}");
+    assert_eq!([&answer["shaded"], &answer["images"]], [1, 0]);
+    [fixture::MARKUP, "10 µs"].into_iter().for_each(|text| assert_holds(&answer["cell"], text));
+    assert_holds(&answer["spell"], "0.10× the usual speed, 10.00 µs at worst");
+    assert_holds(&answer["impact"], "incast");
+}

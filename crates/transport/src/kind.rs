@@ -63,6 +63,8 @@ pub enum Applies {
     ToWindows,
     /// Those with a window of one-sided operations.
     ToOperations,
+    /// Those with `--load`. An option `load_NAME` takes the place of `NAME` in the ranks that make it.
+    ToLoad,
     /// Those of patterns that have threads. A point that has several records this default.
     ToThreads(&'static str),
 }

@@ -38,7 +38,9 @@ impl Tally {
 impl std::ops::AddAssign for Tally {
     #[inline]
     fn add_assign(&mut self, other: Self) {
-        *self = Self::of(std::array::from_fn(|word| self.words()[word] + other.words()[word]));
+        *self = Self::of(std::array::from_fn(|word| {
+            self.words()[word].saturating_add(other.words()[word])
+        }));
     }
 }
 

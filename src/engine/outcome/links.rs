@@ -25,8 +25,12 @@ pub(super) fn links(outcome: &mut Outcome, found: &Summary) {
         outcome.sustained_bytes_per_second = median(|link| link.sustained_bytes_per_second);
     }
     outcome.diagnosis = found.diagnosis.clone();
+    if let (true, Some(diagnosis)) = (outcome.is_loaded(), &mut outcome.diagnosis) {
+        diagnosis.hosts.iter_mut().for_each(|it| it.is_suspect = false);
+        diagnosis.uplinks.iter_mut().for_each(|it| it.is_suspect = false);
+    }
     // Its flows cross hosts, are each one sustained figure, and may have sent a message in pieces.
-    if outcome.description.links == Some(Links::Hosts) {
+    if matches!(outcome.description.links, Some(Links::Hosts | Links::Changing)) {
         outcome.flags.retain(|word| word != flag::SAME_HOST && word != flag::IMPRECISE);
         outcome.bytes_per_second = outcome.messages_per_second.map(|it| it * outcome.size as f64);
         let is_rate = outcome.measure == Measure::Rate;

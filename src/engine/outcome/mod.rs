@@ -6,14 +6,18 @@ mod ranks;
 use serde_json::json;
 
 use super::admission::Admission;
+use super::duties::Duty;
 use super::findings::{Findings, RankReport};
-use super::group::{Duty, Group};
+use super::group::Group;
+use super::impact::Timings;
 use super::sample::Sample;
 use super::scope::Scope;
 use super::step::Spec;
 use crate::host::counters::Reading;
 use crate::pattern::{Summary, Totals};
-use crate::record::{Counter, Figure, IDLE, Measure, Outcome, Params, RankOutcome, Time, flag};
+use crate::record::{
+    Counter, Figure, IDLE, LOAD, Measure, Outcome, Params, RankOutcome, Time, flag,
+};
 use crate::stats::{self, Rounds, Series};
 use crate::transport::Tally;
 
@@ -25,6 +29,8 @@ pub(super) struct Evidence {
     /// Of the timed samples.
     pub timed: Tally,
     pub timed_seconds: f64,
+    /// A large job sends more in a week than a tally holds.
+    pub timed_bytes: u128,
     pub profiled: Tally,
     /// Of all passes.
     pub total: Tally,
@@ -33,10 +39,12 @@ pub(super) struct Evidence {
     pub has_rivals: bool,
     /// At rank 0, those of all ranks.
     findings: Findings,
+    /// At rank 0, where load is to be weighed.
+    pub timings: Option<Timings>,
 }
 
 impl Evidence {
-    pub fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize, timings: Option<Timings>) -> Self {
         let (timed, timed_seconds, profiled, total, resolved, has_rivals, findings) =
             Default::default();
         let (rounds, means) = (Rounds::new(capacity), Series::new(capacity));
@@ -45,6 +53,8 @@ impl Evidence {
             means,
             timed,
             timed_seconds,
+            timed_bytes: 0,
+            timings,
             profiled,
             total,
             resolved,
@@ -55,11 +65,37 @@ impl Evidence {
 
     pub fn count(&mut self, samples: &[Sample]) {
         self.timed += samples.iter().map(|sample| sample.tally).sum();
+        self.timed_bytes += samples.iter().map(|it| u128::from(it.tally.sent_bytes)).sum::<u128>();
         self.timed_seconds += samples.iter().map(|sample| sample.span).sum::<f64>();
     }
 
+    /// Adds a sweep's samples to its current round.
+    pub fn add_to_round(&mut self, samples: &[Sample]) {
+        self.rounds.extend(samples.iter().map(|sample| sample.headline));
+        let round = self.rounds.medians().len();
+        if let Some(timings) = &mut self.timings {
+            samples
+                .iter()
+                .for_each(|it| timings.samples.add(round, it.headline, 1, it.tally.sent as f64));
+        }
+    }
+
+    /// A driver's times take the place of samples and of rounds.
+    fn take_times(&mut self, reports: &[RankReport], found: Option<&Summary>, legs: u64) {
+        const MOST_ROUNDS: usize = 64;
+        let Some(Timings { samples, operations }) = &mut self.timings else { return };
+        for (seconds, count) in reports.iter().flat_map(|it| it.findings.tail.buckets(legs)) {
+            operations.add(self.rounds.medians().len(), seconds, count, 1.0);
+        }
+        if let Some(found) = found {
+            *samples = Default::default();
+            let times = found.times.iter().enumerate();
+            times.for_each(|(at, &time)| samples.add(at % MOST_ROUNDS, time, 1, 1.0));
+        }
+    }
+
     pub fn bytes_per_message(&self) -> f64 {
-        self.timed.sent_bytes as f64 / self.timed.sent as f64
+        self.timed_bytes as f64 / self.timed.sent as f64
     }
 
     /// The headline is that of the rounds, or else of what a driver has `found`.
@@ -79,6 +115,7 @@ impl Evidence {
         ];
         outcome.flags.extend(raised(placed));
         outcome.description.figures.clear();
+        self.take_times(&reports, found, variant.legs());
         ranks::ranks(&mut outcome, reports, &world.hosts, bytes, &mut self.findings);
         if self.has_rivals {
             ranks::leave_out_idle_time(&mut outcome, bytes);
@@ -103,6 +140,7 @@ impl Evidence {
             outcome.figures.insert(figure.key.to_string(), value);
             outcome.description.figures.push(figure);
         }
+        self.timings.iter().for_each(|timings| scope.baselines.weigh(&mut outcome, timings));
         let Outcome { description, params, resolved, .. } = &mut outcome;
         description.sizes.retain(|name| params.contains_key(name) || resolved.contains_key(name));
         description.osu =
@@ -181,7 +219,7 @@ fn number_within_job(outcome: &mut Outcome, group: &Group) {
         .chain(&mut outcome.slowest_rank)
         .for_each(|it| *it = group.control.job_rank(*it));
     for (rank, &duty) in group.duties.iter().enumerate().filter(|(_, duty)| **duty != Duty::Timed) {
-        let role = if duty == Duty::Load { "load" } else { IDLE }.into();
+        let role = if duty.makes_load() { LOAD } else { IDLE }.into();
         outcome.per_rank.push(RankOutcome { rank, role, ..RankOutcome::default() });
     }
     outcome.per_rank.sort_by_key(|it| it.rank);

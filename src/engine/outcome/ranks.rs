@@ -79,6 +79,7 @@ pub(super) fn ranks(
             sustained_messages_per_second: sustained,
             sustained_bytes_per_second: sustained.map(|rate| rate * bytes_per_message),
             involuntary_switches: Some(usage.involuntary_switches),
+            worst_interval: None,
         }
     };
     outcome.per_rank = reports.into_iter().enumerate().map(entry).collect();

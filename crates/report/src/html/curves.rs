@@ -77,7 +77,7 @@ pub fn further(points: &[Point]) -> Vec<Card> {
         for scaled in figures::measured(&outcomes(&group)) {
             views.extend(paged(&all, &scaled.figure.title, |page| further_figure(page, &scaled)));
         }
-        let caption = "One value for each point, without an interval.";
+        let caption = "One value for each point; a band is its 95% interval, where it has one.";
         (!views.is_empty()).then(|| Card::new(&group, "further figures", caption, views))
     });
     cards.collect()
@@ -184,7 +184,8 @@ fn further_figure(all: &[Series], scaled: &Scaled) -> Value {
         let y = scaled.value(outcome).filter(|&y| y > 0.0 || !is_log)?;
         let words = literal(&point.words("").join(" · "));
         let hover = format!("<b>{} {}</b><br>{words}", units::number(y), scaled.unit);
-        Some(Mark { x: plot::size_position(outcome.size), y, interval: None, hover })
+        let (x, interval) = (plot::size_position(outcome.size), scaled.interval(outcome));
+        Some(Mark { x, y, interval, hover })
     };
     let title = format!("{} ({})", scaled.figure.title, scaled.unit);
     let mut layout = plot::log_log(outcomes().map(|it| it.size), title.trim_end_matches(" ()"));

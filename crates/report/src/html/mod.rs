@@ -4,9 +4,11 @@ mod card;
 mod curves;
 mod histograms;
 mod hosts;
+mod impacts;
 mod links;
 mod plot;
 mod ranks;
+mod series;
 mod steps;
 mod tables;
 
@@ -47,6 +49,8 @@ pub fn render(records: &[(String, Record)]) -> Result<String> {
     };
     let mut sections = vec![
         section("verdicts", "Verdicts", Some(tables::verdicts(records))),
+        section("time", "Over time", charts(series::cards(&points))),
+        section("load", "Under load", charts(impacts::cards(&points))),
         section("sizes", "By message size", charts(curves::by_size(&points))),
         section("scaling", "Scaling", charts(curves::scaling(&points))),
         section("tails", "Tails", charts(curves::tails(&points))),

@@ -6,7 +6,7 @@ use super::card::{Point, outcomes};
 use crate::points::{self, Quantity, distinct, grouped};
 use crate::record::{Check, Measure, Record, flag};
 use crate::units::{self, counted, some_of};
-use crate::{figures, limits, setup, verdict};
+use crate::{figures, limits, series, setup, verdict};
 
 /// A banner for each run, then what failed, then what to bear in mind.
 pub fn verdicts(records: &[(String, Record)]) -> Html {
@@ -29,6 +29,12 @@ pub fn verdicts(records: &[(String, Record)]) -> Html {
                     p { "To leave them out: " code { (command) } }
                 }
                 @if let Some(text) = verdict::all_clear(record) { p { (text) } }
+                @for outcome in record.results.iter().filter(|it| !it.spells.is_empty()) {
+                    details open[outcome.spells.len() <= 8] {
+                        summary { (series::summary(outcome).unwrap_or_default()) }
+                        ul { @for spell in &outcome.spells { li { (series::spell(outcome, spell)) } } }
+                    }
+                }
                 @if !failed.is_empty() { (checks(record, &failed)) }
                 @if !passed.is_empty() {
                     details open[failed.is_empty() && passed.len() <= 8] {
@@ -59,6 +65,7 @@ fn caveats(record: &Record) -> Vec<String> {
             flag::IMPRECISE => ": the interval is missing, or wider than was asked for",
             flag::OVERSUBSCRIBED => ": there were fewer CPUs than busy threads",
             flag::STALLS => ": the mean time is over 10% above the median",
+            flag::SPELLS => ": at times, some hosts were much slower than usual",
             flag::SHARED_CORE => ": two busy threads were on one core",
             flag::SHARED_CPU => ": something else kept taking a rank's CPU",
             flag::SAME_HOST => ": ranks that talk share a host, and may not use the network",

@@ -28,6 +28,9 @@ pub struct Limit {
     unit: String,
 }
 
+/// A check's worst figure, where the point lacks it.
+pub const NOT_MEASURED: &str = "not measured";
+
 const SIGNS: [char; 5] = ['=', '<', '>', '≤', '≥'];
 const RELATIONS: [(&str, Ordering, bool); 6] = [
     ("<=", Ordering::Less, true),
@@ -171,7 +174,7 @@ impl Limit {
             limit: self.to_string(),
             passed: missed.is_empty() && headline.is_some_and(|figure| self.admits(figure / scale)),
             worst: worst.filter(|figure| figure.is_finite()).map_or(
-                "not measured".into(),
+                NOT_MEASURED.into(),
                 |figure| {
                     format!("{} {}", units::number(figure / scale), self.unit).trim_end().into()
                 },
@@ -208,7 +211,7 @@ pub fn check(record: &Record, step: usize, limits: &[Limit]) -> Result<Vec<Check
                 _ if ran.is_empty() && !skipped.is_empty() => {
                     format!("every point was skipped ({})", some_of(reasons))
                 }
-                Metric::P99 | Metric::P999 if !ran.is_empty() => {
+                Metric::P99 | Metric::P999 | Metric::Max if !ran.is_empty() => {
                     "too few operations were timed one by one; raise --max-time".into()
                 }
                 metric => format!("nothing in this step measures {}", metric.name()),

@@ -1,7 +1,7 @@
 //! What a limit judges of a point besides its headline.
 
 use crate::points::{self, Pair};
-use crate::record::{LinkOutcome, Outcome, Record};
+use crate::record::{LinkOutcome, Links, Outcome, RankOutcome, Record};
 
 /// A figure, and the hosts that answer for it.
 pub(super) type Part<'a> = (Pair, Vec<&'a str>);
@@ -10,11 +10,17 @@ pub(super) type Part<'a> = (Pair, Vec<&'a str>);
 /// each host's, each suspect's, and those of the links that no suspect explains.
 pub(super) fn parts<'a>(record: &'a Record, result: usize, outcome: &'a Outcome) -> Vec<Part<'a>> {
     let ends = |pair: Pair| (pair, pair.ranks.map(|rank| record.host(rank)).into());
+    let taking = |seconds, ranks| Pair::new(outcome, ranks, seconds);
+    if outcome.description.links == Some(Links::Changing) {
+        let own = |it: &RankOutcome| {
+            let seconds = it.worst_interval.as_ref()?.speed.seconds();
+            Some((taking(seconds, [it.rank; 2]), vec![record.host(it.rank)]))
+        };
+        return outcome.per_rank.iter().filter_map(own).collect();
+    }
     let Some(diagnosis) = &outcome.diagnosis else {
         return points::pairs(outcome).into_iter().map(ends).collect();
     };
-    let bytes = points::bytes_per_message(outcome);
-    let taking = |seconds: f64, ranks| Pair { ranks, seconds, bytes_per_second: bytes / seconds };
     let hosts = diagnosis
         .hosts
         .iter()

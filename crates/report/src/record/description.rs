@@ -65,6 +65,13 @@ impl Figure {
     /// Where the headline is the slowest rank's time: the mean over the ranks.
     pub const RANK_MEAN: Self =
         Self::new("rank_mean_seconds", "rank mean", Unit::Seconds, Better::Lower);
+    /// A point's mean time under load, and its 99th percentile, over the same without.
+    pub const IMPACT: Self = Self::new("impact", "impact", Unit::Number, Better::Lower);
+    pub const TAIL_IMPACT: Self =
+        Self::new("tail_impact", "tail impact", Unit::Number, Better::Lower);
+    /// What all of the load's ranks delivered meanwhile.
+    pub const LOAD_RATE: Self =
+        Self::new("load_bytes_per_second", "load rate", Unit::BytesPerSecond, Better::Neither);
 
     pub const fn new(key: &'static str, title: &'static str, unit: Unit, better: Better) -> Self {
         Self { key: Cow::Borrowed(key), title: Cow::Borrowed(title), unit, better }
@@ -80,6 +87,8 @@ pub enum Links {
     WorstPairing,
     /// None: its diagnosis has a figure for each host. The headline is the median of those.
     Hosts,
+    /// None: partners change all the time. The headline is the median host's flow.
+    Changing,
 }
 
 /// The test of the OSU micro-benchmarks that measures the same thing.

@@ -103,6 +103,29 @@ pub struct PortCounters {
     pub rises: BTreeMap<String, u64>,
 }
 
+impl PortCounters {
+    /// Adds up the counts of each adapter, and keeps the adapters with the most rises.
+    pub fn sum(all: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        const MOST_ADAPTERS: usize = 8;
+        let mut sums = indexmap::IndexMap::<_, Self>::new();
+        for Self { host, adapter, bytes, rises } in all {
+            let key = (host.clone(), adapter.clone());
+            let sum = sums.entry(key).or_insert(Self { host, adapter, ..Self::default() });
+            sum.bytes = sum.bytes.saturating_add(bytes);
+            rises.into_iter().for_each(|(name, rise)| *sum.rises.entry(name).or_default() += rise);
+        }
+        // TCP sends a few packets again whenever a queue is full.
+        let weight = |it: &Self| (it.bytes > 0, it.rises.values().sum::<u64>());
+        sums.sort_by(|_, a, _, b| weight(b).cmp(&weight(a)));
+        sums.into_values().take(MOST_ADAPTERS).collect()
+    }
+
+    /// `2 carrier_changes, 5 rx_dropped`.
+    pub fn words(&self) -> String {
+        crate::units::some_of(self.rises.iter().map(|(name, count)| format!("{count} {name}")))
+    }
+}
+
 impl Suspect {
     pub fn is_dead(&self) -> bool {
         self.messages_per_second == Some(0.0)

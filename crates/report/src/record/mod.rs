@@ -2,6 +2,7 @@
 
 mod description;
 mod diagnosis;
+mod series;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ pub use diagnosis::{
 pub use rankbench_common::options::Params;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+pub use series::{Extremes, Interval, Speed, Spell, Worst, WorstInterval};
 
 /// The version of the document's layout that this build writes.
 pub const FORMAT: u32 = 1;
@@ -156,6 +158,9 @@ pub struct Outcome {
     /// Further figures, by the keys that `description` explains.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty", deserialize_with = "numbers")]
     pub figures: BTreeMap<String, f64>,
+    /// The 95% intervals of those that have one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub figures_ci95: BTreeMap<String, [f64; 2]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub counters: Vec<Counter>,
     #[serde(default)]
@@ -165,6 +170,16 @@ pub struct Outcome {
     pub links: Vec<LinkOutcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnosis: Option<Diagnosis>,
+    /// Of a point that ran for a set time: its intervals, and the hosts that each has figures of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub series: Vec<Interval>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub series_hosts: Vec<String>,
+    /// The worst spells in order of time, and how many there were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spells: Vec<Spell>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spell_count: Option<u64>,
 }
 
 /// JSON has null for a figure that is not finite, which must not cost the whole record.
@@ -175,6 +190,10 @@ fn numbers<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, f64>, 
 
 /// The role of a rank that takes no part.
 pub const IDLE: &str = "idle";
+/// The role of one that makes load, and the parameter that names the kind.
+pub const LOAD: &str = "load";
+/// The kind of a point whose load's hosts sleep.
+pub const NO_LOAD: &str = "none";
 
 /// The words in [`Outcome::flags`].
 pub mod flag {
@@ -184,6 +203,8 @@ pub mod flag {
     pub const IMPRECISE: &str = "imprecise";
     /// The mean time is well above the median, for the job, a rank or a link.
     pub const STALLS: &str = "stalls";
+    /// In some intervals of a timed run, some hosts were much slower than usual.
+    pub const SPELLS: &str = "spells";
     /// Two busy threads were hardware threads of one core.
     pub const SHARED_CORE: &str = "shared-core";
     /// A thread that had a CPU of its own kept losing it to something else.
@@ -247,6 +268,8 @@ pub struct RankOutcome {
     /// How often the kernel took a CPU from one of the rank's threads in the timed samples.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub involuntary_switches: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worst_interval: Option<WorstInterval>,
 }
 
 /// The figure of one link: half a round trip, or the time per message from `from` to `to`.
@@ -353,6 +376,11 @@ impl Outcome {
         let is_it = |it: &&Figure| it.key == figure.key && it.unit == figure.unit;
         self.description.figures.iter().find(is_it)?;
         self.figures.get(&*figure.key).copied().filter(|value| value.is_finite())
+    }
+
+    /// Whether other ranks made load meanwhile.
+    pub fn is_loaded(&self) -> bool {
+        self.params.get(LOAD).is_some_and(|kind| kind != NO_LOAD)
     }
 
     pub fn has_flag(&self, word: &str) -> bool {

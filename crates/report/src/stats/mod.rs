@@ -1,9 +1,11 @@
 //! Samples to summaries. Pure: it knows neither MPI nor clocks.
 
+mod impact;
 mod rounds;
 mod series;
 mod tail;
 
+pub use impact::{Ratio, Times};
 pub use rounds::{MIN_ROUNDS, Rounds};
 pub use series::{Series, median};
 pub use tail::{MIN_TAIL_OPERATIONS, Recorder, TailCounts};

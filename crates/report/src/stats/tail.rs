@@ -6,7 +6,7 @@ use hdrhistogram::Histogram;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Bin, Tail};
+use crate::record::{Bin, Extremes, Tail};
 
 /// A quantile is given only when ten operations lie beyond it.
 pub const MIN_TAIL_OPERATIONS: u64 = 1000;
@@ -46,6 +46,22 @@ impl TailCounts {
         for (nanos, count) in other.0 {
             *self.0.entry(nanos).or_default() += count;
         }
+    }
+
+    /// Each bucket's seconds for one of `legs` operations, and its count.
+    pub fn buckets(&self, legs: u64) -> impl DoubleEndedIterator<Item = (f64, u64)> {
+        self.0.iter().map(move |(&nanos, &count)| (nanos as f64 / 1e9 / legs as f64, count))
+    }
+
+    /// However few there are: of under a hundred, the 99th percentile is the slowest.
+    pub fn extremes(&self, legs: u64) -> Option<Extremes> {
+        let count: u64 = self.0.values().sum();
+        let beyond = |mut above: u64| {
+            let mut buckets = self.buckets(legs).rev();
+            let found = buckets.find(|it| above.checked_sub(it.1).map(|it| above = it).is_none());
+            found.map(|(seconds, _)| seconds)
+        };
+        Some(Extremes { p99: beyond(count / 100)?, p999: beyond(count / 1000)?, max: beyond(0)? })
     }
 
     /// Sixteen bins for each doubling, each made of whole buckets.

@@ -48,10 +48,15 @@ pub(super) fn write(page: &mut Page, record: &Record, outcomes: &[&Outcome], per
 fn own_figures(outcomes: &[&Outcome]) -> Vec<Column> {
     let mut own = figures::measured(outcomes);
     own.retain(|it| ![Figure::FAIRNESS, Figure::RANK_MEAN].contains(it.figure));
-    let columns = own.iter().map(|scaled| {
+    let columns = own.iter().flat_map(|scaled| {
         let title = textwrap::fill(&printable(&scaled.figure.title), TITLE_WIDTH);
         let title = format!("{title}\n{}", scaled.unit);
-        Column::figures(&title, outcomes, |it| scaled.value(it).map(number))
+        let interval = |it: &&Outcome| Some(scaled.interval(it)?.map(number).join("-"));
+        let has_intervals = outcomes.iter().any(|it| interval(it).is_some());
+        let values = Column::figures(&title, outcomes, |it| scaled.value(it).map(number));
+        [values]
+            .into_iter()
+            .chain(has_intervals.then(|| Column::figures("95% interval\n", outcomes, interval)))
     });
     columns.collect()
 }
@@ -73,7 +78,9 @@ fn latency(outcomes: &[&Outcome], own: &mut Vec<Column>) -> Vec<Column> {
     let p99 = time("p99\nµs", |it| Some(it.tail?.p99));
     if outcomes.iter().any(|it| it.figure(&Figure::RANK_MEAN).is_some()) {
         columns.extend([rank_mean(outcomes), p99]);
-        columns.append(own);
+        if own.len() <= MOST_BESIDE {
+            columns.append(own);
+        }
     } else {
         columns.push(time("average\nµs", |it| Some(it.time?.mean)));
         columns.push(time("min\nµs", |it| Some(it.time?.min)));

@@ -5,11 +5,11 @@ use serde_json::Value;
 
 use super::sheet::Page;
 use crate::points;
-use crate::record::{IDLE, Outcome, Record, flag, plain};
+use crate::record::{IDLE, LOAD, NO_LOAD, Outcome, Record, flag, plain};
 use crate::units::{bytes, counted, some_of};
 
 /// Choices that differ from point to point by nature, or have a column.
-const NOT_SETUP: [&str; 3] = ["batch", "untimed_messages", "window"];
+const NOT_SETUP: [&str; 4] = ["batch", "tail_quantile", "untimed_messages", "window"];
 
 pub(super) fn write(
     page: &mut Page,
@@ -32,6 +32,7 @@ pub(super) fn write(
         ["timed".into(), timed],
         ["library".into(), library],
         ["ranks".into(), ranks.into_iter().flatten().join("; ")],
+        ["load on".into(), load_hosts(record, measured)],
         ["options".into(), options(measured)],
     ];
     let transports = points::grouped(measured.iter().copied(), |outcome| &outcome.transport);
@@ -57,11 +58,21 @@ fn reach(record: &Record, outcome: &Outcome) -> Option<String> {
     }
 }
 
+fn load_hosts(record: &Record, measured: &[&Outcome]) -> String {
+    let ranks = measured.iter().flat_map(|it| &it.per_rank).filter(|it| it.role == LOAD);
+    crate::hostlist::compress(&ranks.map(|it| record.host(it.rank)).unique().collect_vec())
+}
+
 fn idlers(measured: &[&Outcome]) -> Option<String> {
     let idle = |outcome: &&Outcome| {
         outcome.per_rank.iter().filter(|it| it.role == IDLE).map(|it| it.rank).collect_vec()
     };
-    let all = measured.iter().map(idle).dedup().collect_vec();
+    let all = measured
+        .iter()
+        .filter(|it| it.params.get(LOAD).is_none_or(|kind| kind != NO_LOAD))
+        .map(idle)
+        .dedup()
+        .collect_vec();
     let ranks = all.iter().flatten().sorted().dedup().collect_vec();
     let when = if all.len() > 1 { " at some points" } else { "" };
     match ranks[..] {

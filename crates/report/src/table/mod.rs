@@ -8,6 +8,7 @@ mod header;
 mod histogram;
 mod hosts;
 mod links;
+mod series;
 mod sheet;
 
 use itertools::Itertools;
@@ -49,6 +50,7 @@ pub fn step(record: &Record, index: usize, style: Style) -> String {
         for outcome in outcomes {
             links::write(&mut page, record, outcome, style.per_rank);
             hosts::write(&mut page, outcome, style.per_rank);
+            series::write(&mut page, outcome, style.per_rank);
             if style.histograms {
                 histogram::write(&mut page, outcome);
             }

@@ -7,7 +7,7 @@ use rankbench_report::{compare, csv, html, junit, limits, osu, table};
 use serde_json::{Value, json};
 
 use crate::assert_fits;
-use crate::fixture::{MARKUP, everything};
+use crate::fixture::{MARKUP, everything, over_time};
 
 fn odd_value_like(value: &Value, pick: Index) -> Value {
     let choices = match value {
@@ -58,6 +58,7 @@ proptest! {
             Some(chunks) => chunks.as_u64() < Some(3),
             None => [8, 2048, 4096].contains(&outcome.size) || !outcome.links.is_empty(),
         });
+        sound.results.push(over_time("node1"));
         sound.checks = limits::check(&sound, 0, &bounds).unwrap();
         let records = edits.map(|edits| mangled(&sound, &edits));
         for record in &records {

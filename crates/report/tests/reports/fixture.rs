@@ -117,6 +117,56 @@ pub fn all_pairs(ranks: usize) -> [Outcome; 2] {
     })
 }
 
+/// Ten seconds of `ping-pong` under load, in the fourth of which `host` takes ten times as long.
+pub fn over_time(host: &str) -> Outcome {
+    let (hosts, start) = (vec!["node0".to_owned(), host.into()], |second| {
+        format!("2027-01-02T12:00:0{second}.000Z")
+    });
+    let interval = |second: u8| {
+        let speed = Speed::new(if second == 3 { 1e5 } else { 1e6 }, None);
+        Interval {
+            start: start(second),
+            offset: second.into(),
+            seconds: 1.0,
+            intervals: 1,
+            speed,
+            worst: Worst { rank: 1, hosts: hosts.clone(), speed },
+            tail: Some(Extremes { p99: 2e-5, p999: 3e-5, max: 4e-5 }),
+            hosts: vec![Some(1e6), Some(speed.messages_per_second as f32)],
+            ..Interval::default()
+        }
+    };
+    let counters = vec![PortCounters {
+        host: host.into(),
+        adapter: "eth0".into(),
+        bytes: 9,
+        rises: [("rx_errors".into(), 7)].into(),
+    }];
+    let spell = Spell {
+        start: start(3),
+        offset: 3.0,
+        seconds: 1.0,
+        hosts: vec![host.into()],
+        share: 0.1,
+        worst: interval(3).speed,
+        link_dropped: false,
+        counters,
+    };
+    let outcome = with_figure(
+        with_param(point("ping-pong", 8, 1e-6), "load", "incast"),
+        &Figure::IMPACT,
+        2.0,
+    );
+    Outcome {
+        series: (0..10).map(interval).collect(),
+        series_hosts: hosts.clone(),
+        spells: vec![spell],
+        spell_count: Some(1),
+        figures_ci95: [("impact".into(), [1.5, 2.5])].into(),
+        ..outcome
+    }
+}
+
 /// A record with something for every report, whose times are `scale` times the model's.
 pub fn everything(ranks: usize, scale: f64) -> Record {
     let mut results = Vec::new();

@@ -84,6 +84,20 @@ pub(super) const OPTIONS: &[TransportOption] = &[
         ..DEVICE
     },
     TransportOption {
+        name: "load_service_level",
+        help: "Another service level for --load, to test how well the two are kept apart",
+        parse: counts::<0, 15>,
+        applies: Applies::ToLoad,
+        ..QUEUE_PAIRS
+    },
+    TransportOption {
+        name: "load_traffic_class",
+        help: "Another traffic class for --load, for RoCE switches that go by DSCP",
+        parse: counts::<0, 255>,
+        applies: Applies::ToLoad,
+        ..QUEUE_PAIRS
+    },
+    TransportOption {
         name: "relaxed_ordering",
         value_name: "on,off",
         help: "Whether the adapter's PCIe writes may pass each other [default: on, except where \
