@@ -9,6 +9,7 @@ mod imb;
 mod instructions;
 mod lab;
 mod osu;
+mod over_time;
 mod scale;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -19,7 +20,7 @@ use support::Scratch;
 
 type Group = (&'static str, fn(&Bench));
 
-const GROUPS: [Group; 15] = [
+const GROUPS: [Group; 18] = [
     ("core", bare::core),
     ("tcp", bare::tcp),
     ("wide", bare::wide),
@@ -32,6 +33,9 @@ const GROUPS: [Group; 15] = [
     ("hosts", decisions::slow_host),
     ("diagnose", diagnose::planted),
     ("fat-tree", diagnose::simulated),
+    ("soak", over_time::soak),
+    ("duration", over_time::cost),
+    ("load", over_time::load),
     ("compare", decisions::error_rates),
     ("scale", scale::run),
     ("pool", scale::pool),
