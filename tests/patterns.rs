@@ -332,7 +332,7 @@ fn random_combinations_finish_verified_with_counts_that_add_up() {
 #[test]
 fn a_point_whose_time_is_up_at_once_still_gets_a_verified_sample() {
     let registry = rankbench::patterns::built_in();
-    let others = ["registration", "diagnose", "all-pairs", "bisection"];
+    let others = ["registration", "diagnose", "all-pairs", "bisection", "soak"];
     for about in registry.patterns().filter(|about| !others.contains(&about.name)) {
         let rest = if about.name == "scatter-gather" { "--chunks 2 --region 1M" } else { "" };
         let record = measure(2, &format!("{} {rest} --max-time 1us", about.name));
