@@ -15,6 +15,11 @@ impl World {
         self.hosts.len()
     }
 
+    /// Whether `rank` is the lowest on its host.
+    pub fn is_first_on_host(&self, rank: usize) -> bool {
+        self.hosts[rank] as usize == rank
+    }
+
     /// Refuses a job of fewer than `count` ranks.
     pub fn needs(&self, count: usize) -> Result<()> {
         if self.size() < count {

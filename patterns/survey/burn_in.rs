@@ -4,6 +4,7 @@ use itertools::Itertools;
 use rankbench::diagnosis::{Fabric, Fits, Rings};
 use rankbench::pattern::{Lapse, RankFigure, Summary};
 use rankbench::record::Diagnosis;
+use rankbench::transport::clock;
 use rankbench::{Result, stats};
 
 use super::leader::Survey;
@@ -37,7 +38,7 @@ impl Survey<'_, '_> {
         // Each port's messages and seconds.
         let mut sums = vec![[0.0; 2]; self.site.ports.len()];
         let start = control.now();
-        let now = || (control.now() - start) as f64 / 1e9;
+        let now = || clock::seconds(control.now() - start);
         let (mut last_end, mut last_retry, mut excused_seconds) = (0.0, 0.0, 0.0);
         while let Some(end) = period.end_of_interval(last_end, round) {
             let mut timed_seconds = 0.0;

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 use rankbench::pattern::{Kernel, leftovers};
-use rankbench::transport::{Endpoint, Link, Tally};
+use rankbench::transport::{Endpoint, Link, Tally, clock};
 use rankbench::{Result, stats};
 
 use super::pace::{Pace, Timing};
@@ -42,7 +42,7 @@ struct Receiver {
 }
 
 fn seconds(from: u64, to: u64) -> f64 {
-    (to - from) as f64 / 1e9
+    clock::seconds(to - from)
 }
 
 /// The seconds of a window. A start that was seen late has data behind it that came before it, and

@@ -38,8 +38,7 @@ impl<'a, 'b> Survey<'a, 'b> {
         let brief = engine.brief();
         let adapters = if by_adapter { engine.adapters()? } else { vec![] };
         let site = layout.site(brief, &adapters)?;
-        let counts =
-            (brief.world.hosts[brief.world.rank] as usize == brief.world.rank).then(Counts::read);
+        let counts = brief.world.is_first_on_host(brief.world.rank).then(Counts::read);
         let (summary, dead, heard, paces, rounds, failures) = Default::default();
         Ok(Self {
             engine,

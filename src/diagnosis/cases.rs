@@ -102,8 +102,7 @@ impl Judge<Round> for Cases {
         flows.retain(|flow| !owners(flow).any(|it| slow_leaves.contains(&it)));
         self.hear(&flows, round.seconds, usual, |it| matches!(it, Owner::Port(_)));
 
-        let is_explained =
-            |flow: &Seen| owners(flow).any(|it| self.all.get(&it).is_some_and(|it| it.is_proven));
+        let is_explained = |flow| Side::BOTH.into_iter().any(|side| self.blames(flow, side));
         let halved = round.flows.iter().filter(|it| {
             it.is_slow(usual) && usual.share(it.class, it.reading.rate) < 0.5 && !is_explained(it)
         });
@@ -122,6 +121,11 @@ impl Judge<Round> for Cases {
 impl Cases {
     pub fn proven(&self) -> impl Iterator<Item = (&(Owner, Side), &Case)> {
         self.all.iter().filter(|(_, case)| case.is_proven)
+    }
+
+    /// Whether the flow's port or uplink on that side has been proven slow.
+    pub fn blames(&self, flow: &Seen, side: Side) -> bool {
+        flow.owners(side).any(|it| self.all.get(&it).is_some_and(|it| it.is_proven))
     }
 
     /// Adds a round to the cases of the owners that it `takes`, and gives those that were slow.

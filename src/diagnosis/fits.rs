@@ -48,11 +48,8 @@ impl Fits {
     pub fn end_interval(&mut self) -> Vec<(usize, f64, bool)> {
         let (flows, Watch { usual, judge, .. }) = (std::mem::take(&mut self.flows), &self.watch);
         let slow = flows.iter().filter(|it| it.is_slow(usual)).flat_map(|it| it.ports).counts();
-        let guilt = |flow: &Seen, side: Side| {
-            let is_proven =
-                flow.owners(side).any(|it| judge.all.get(&it).is_some_and(|it| it.is_proven));
-            (is_proven, slow[&flow.ports[side as usize]])
-        };
+        let guilt =
+            |flow: &Seen, side: Side| (judge.blames(flow, side), slow[&flow.ports[side as usize]]);
         let (mut sums, mut held) = (HashMap::<_, [f64; 2]>::new(), HashSet::new());
         for (flow, side) in flows.iter().cartesian_product(Side::BOTH) {
             if !flow.is_slow(usual) || guilt(flow, side) >= guilt(flow, side.opposite()) {

@@ -20,6 +20,7 @@ use crate::pattern::{Headline, Lapse, Part, Summary};
 use crate::record::Extremes;
 use crate::report::series;
 use crate::stats::Series;
+use crate::transport::clock;
 use crate::world::Partner;
 use crate::{Error, Result};
 
@@ -243,14 +244,13 @@ impl<'a> Measurement<'a> {
     /// This rank's slowest operations since the point was last published.
     pub fn extremes(&self) -> Option<Extremes> {
         let (Findings { tail, longest, .. }, legs) = (&self.findings, self.spec.variant.legs());
-        let longest = *longest as f64 / 1e9 / legs as f64;
+        let longest = clock::seconds(*longest) / legs as f64;
         tail.extremes(legs).map(|it| Extremes { max: it.max.max(longest), ..it })
     }
 
     pub fn start_series(&mut self) {
         let Scope { group, job, step, .. } = self.scope;
-        self.ports =
-            (group.world.hosts[group.world.rank] as usize == group.world.rank).then(Counts::read);
+        self.ports = group.world.is_first_on_host(group.world.rank).then(Counts::read);
         self.timeline =
             job.journal.as_ref().map(|_| Timeline::new(group.ranks.clone(), step.points.len()));
     }

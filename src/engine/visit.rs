@@ -199,7 +199,7 @@ impl<'a> Visit<'a> {
             is_idle: role.name == Part::IDLE,
             evictor: self.resources.evictor.clone().filter(|_| pass.purpose != Purpose::Untimed),
             counters: step.counters.clone(),
-            reads_host_counters: group.world.hosts[group.world.rank] as usize == group.world.rank,
+            reads_host_counters: group.world.is_first_on_host(group.world.rank),
         };
         let logs = conditions.run(group.control, &mut self.resources.threads, each);
         if self.wiring.timeout.is_some() {

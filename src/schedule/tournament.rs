@@ -31,7 +31,7 @@ impl Tournament {
     ) -> Result<(usize, Box<dyn Iterator<Item = Pairs>>)> {
         world.needs(2)?;
         let Self { serial, per_host, most } = self;
-        let is_member = |&rank: &usize| !per_host || world.hosts[rank] as usize == rank;
+        let is_member = |&rank: &usize| !per_host || world.is_first_on_host(rank);
         let members: Vec<_> = (0..world.size()).filter(is_member).collect();
         if members.len() < 2 {
             return Err(refused!(
